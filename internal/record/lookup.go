@@ -1,0 +1,61 @@
+package record
+
+import "time"
+
+// Lease reserves a look-up that is due, so that one node makes it.
+type Lease struct {
+	For time.Duration
+}
+
+func (l Lease) apply(r *Result, at Moment) {
+	if reached(r.Record.Lookup.Next, at.Now) {
+		r.Record.Lookup.Next = at.Now.Add(l.For)
+		r.Verdict, r.Changed = Applied, true
+	}
+}
+
+// Finding is the end of a look-up.
+type Finding struct {
+	// Version is the record's when the look-up began, at Began.
+	Version uint64
+	Began   time.Time
+	// Outcome is OutcomeUnknown if the look-up failed or matched no rule.
+	Outcome Outcome
+	Answer  Answer
+	// Summary tells operators what the look-up saw.
+	Summary      string
+	ReleaseAfter time.Duration
+}
+
+func (f *Finding) apply(r *Result, at Moment) {
+	found := &r.Record
+	if found.State != Unknown {
+		return
+	}
+	found.Lookup = Lookup{
+		Count: found.Lookup.Count + 1, Last: at.Now, Result: f.Summary,
+		Next: at.Now.Add(backoff(at.LookupAfter, found.Lookup.Count+1)),
+	}
+	r.Changed = true
+
+	releasable := found.UnknownAt.Add(f.ReleaseAfter)
+	switch {
+	case f.Outcome == OutcomeUnknown:
+	case found.Version != f.Version || found.Running():
+		found.Lookup.Result += "; set aside, since the request was sent again meanwhile"
+	case f.Outcome == OutcomeReleased && f.Began.Before(releasable):
+		found.Lookup.Result += "; too early to release, since the backend may still be working"
+		if releasable.Before(found.Lookup.Next) {
+			found.Lookup.Next = releasable
+		}
+	default:
+		r.Audit = found.audit(ActionResolve, at.Now, string(ByReconcile), f.Summary)
+		r.Audit.Outcome = f.Outcome
+		r.decide(f.Outcome, f.Answer, Entry{At: at.Now, By: ByReconcile, Detail: f.Summary})
+	}
+}
+
+// backoff doubles the first delay with each look-up, up to 32 times it or an hour.
+func backoff(first time.Duration, lookups int) time.Duration {
+	return max(first, min(min(first, time.Hour)<<min(lookups, 5), time.Hour))
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+)
+
+// Query selects records. A zero field selects all.
+type Query struct {
+	Key       string
+	Namespace string
+	State     record.State
+	Cause     record.Cause
+	Label     record.Label
+	// Since and Until bound the creation time: Since <= created < Until.
+	Since, Until time.Time
+	// After skips the records up to and including this position.
+	After Position
+	// Limit must be positive. Fewer records than this means that there are no more.
+	Limit int
+}
+
+// Position is a place in the order of a list.
+type Position struct {
+	CreatedAt time.Time
+	ID        record.ID
+}
+
+// PositionOf returns the place of a record.
+func PositionOf(r *record.Record) Position { return Position{r.CreatedAt, r.ID} }
+
+// Compare orders positions as a list does.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(p.CreatedAt.Compare(other.CreatedAt), bytes.Compare(p.ID[:], other.ID[:]))
+}
+
+// Matches reports whether the query selects a record.
+func (q *Query) Matches(r *record.Record) bool {
+	return (q.Key == "" || q.Key == r.Key) &&
+		q.MatchesKind(r.Namespace, r.State, r.Cause) &&
+		(q.Label == record.Label{} || slices.Contains(r.Labels, q.Label)) &&
+		!r.CreatedAt.Before(q.Since) &&
+		(q.Until.IsZero() || r.CreatedAt.Before(q.Until)) &&
+		PositionOf(r).Compare(q.After) > 0
+}
+
+// MatchesKind reports whether the query can select records of this kind.
+func (q *Query) MatchesKind(namespace string, state record.State, cause record.Cause) bool {
+	return (q.Namespace == "" || q.Namespace == namespace) &&
+		(q.State == "" || q.State == state) &&
+		(q.Cause == "" || q.Cause == cause)
+}
+
+// All yields every record that the query selects, reading Limit at a time.
+func All(ctx context.Context, s Store, query Query) iter.Seq2[record.Record, error] {
+	return func(yield func(record.Record, error) bool) {
+		for {
+			page, err := s.List(ctx, query)
+			if err != nil {
+				yield(record.Record{}, err)
+				return
+			}
+			for _, r := range page {
+				if !yield(r, nil) {
+					return
+				}
+			}
+			if len(page) < query.Limit {
+				return
+			}
+			query.After = PositionOf(&page[len(page)-1])
+		}
+	}
+}
