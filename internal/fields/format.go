@@ -1,0 +1,83 @@
+package fields
+
+import (
+	"bytes"
+	"mime"
+	"strings"
+)
+
+type format uint8
+
+const (
+	unknownFormat format = iota
+	jsonFormat
+	xmlFormat
+	urlEncodedFormat
+	multipartFormat
+)
+
+const (
+	// JSON and XML agree on what white space is.
+	whitespace = " \t\r\n"
+
+	utf8BOM    = "\xef\xbb\xbf"
+	utf16LEBOM = "\xff\xfe"
+	utf16BEBOM = "\xfe\xff"
+)
+
+type mediaType struct {
+	name   string
+	params map[string]string
+}
+
+func parseMediaType(contentType string) mediaType {
+	name, params, err := mime.ParseMediaType(contentType)
+	if err != nil {
+		// A malformed parameter should not hide the type before it.
+		name, _, _ = strings.Cut(contentType, ";")
+		name = strings.ToLower(strings.TrimSpace(name))
+	}
+	return mediaType{name: name, params: params}
+}
+
+func (m mediaType) declaredFormat() format {
+	switch {
+	case strings.HasSuffix(m.name, "/json"), strings.HasSuffix(m.name, "+json"):
+		return jsonFormat
+	case strings.HasSuffix(m.name, "/xml"), strings.HasSuffix(m.name, "+xml"):
+		return xmlFormat
+	case m.name == "application/x-www-form-urlencoded":
+		return urlEncodedFormat
+	case m.name == "multipart/form-data":
+		return multipartFormat
+	default:
+		return unknownFormat
+	}
+}
+
+// formatOf trusts the body's first character over its label, since senders
+// leave their HTTP library's default type on JSON and XML.
+func (m mediaType) formatOf(body []byte) format {
+	declared := m.declaredFormat()
+	start := bytes.TrimLeft(trimBOM(body), whitespace)
+	switch {
+	case declared == multipartFormat:
+		return declared
+	case hasPrefix(start, "{"), hasPrefix(start, "["):
+		return jsonFormat
+	case hasPrefix(start, "<"), hasPrefix(body, utf16LEBOM+"<\x00"), hasPrefix(body, utf16BEBOM+"\x00<"):
+		return xmlFormat
+	default:
+		return declared
+	}
+}
+
+// mayBeReserialized is false for types such as application/octet-stream, where
+// the bytes are the content even if they look like JSON.
+func (m mediaType) mayBeReserialized() bool {
+	return m.name == "" || m.name == "text/plain" || m.declaredFormat() != unknownFormat
+}
+
+func trimBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte(utf8BOM)) }
+
+func hasPrefix(b []byte, prefix string) bool { return bytes.HasPrefix(b, []byte(prefix)) }

@@ -1,0 +1,201 @@
+package fields
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+type jsonReader struct {
+	*pass
+	body        []byte
+	decoder     *jsontext.Decoder
+	unquoted    []byte
+	arrayHashes []hash.Hash // one for each depth, reused
+}
+
+func readJSON(body []byte, p *pass) (digest, error) {
+	body = trimBOM(body)
+	// The decoder reads a bytes.Buffer in place. Broken text is judged string by
+	// string, so that half an emoji in a memo does not hide the id beside it.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowInvalidUTF8(true))
+	r := jsonReader{pass: p, body: body, decoder: decoder}
+	if err := r.readValue(p.root, 0); err != nil {
+		return digest{}, explainJSONError(err)
+	}
+	if len(bytes.TrimLeft(body[decoder.InputOffset():], whitespace)) > 0 {
+		return digest{}, errTrailing
+	}
+	return p.digest(), nil
+}
+
+func (r *jsonReader) readValue(s *selector, depth int) error {
+	kind := r.decoder.PeekKind()
+	if kind != '{' && kind != '[' {
+		return r.readScalar(s)
+	}
+	if depth == MaxDepth {
+		return errTooDeep
+	}
+	if _, err := r.decoder.ReadToken(); err != nil {
+		return err
+	}
+	start := r.decoder.InputOffset() - 1
+	var err error
+	if kind == '{' {
+		err = r.readMembers(s, depth)
+	} else {
+		err = r.readElements(s, depth)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := r.decoder.ReadToken(); err != nil {
+		return err
+	}
+	if s.isWanted() {
+		r.record(s, r.body[start:r.decoder.InputOffset()])
+	}
+	return nil
+}
+
+func (r *jsonReader) readScalar(s *selector) error {
+	raw, err := r.decoder.ReadValue()
+	if err != nil {
+		return err
+	}
+	if s.isWanted() {
+		r.record(s, raw)
+	}
+	if !r.canonical {
+		return nil
+	}
+	if raw.Kind() != '"' {
+		r.pushScalar(tagLiteral, raw)
+	} else if text, ok := r.unquote(raw); ok {
+		r.pushScalar(tagString, text)
+	} else {
+		r.pushScalar(tagRawString, raw)
+	}
+	return nil
+}
+
+func (r *jsonReader) readMembers(s *selector, depth int) error {
+	object := r.mark()
+	for r.decoder.PeekKind() != '}' {
+		quoted, err := r.decoder.ReadValue()
+		if err != nil {
+			return err
+		}
+		name, ok := r.unquote(quoted)
+		member := s.child(name)
+		if !ok {
+			member, r.canonical = nil, false
+		}
+		start := len(r.buf)
+		if r.canonical {
+			r.pushText(name)
+		}
+		valueStart := len(r.buf)
+		if err := r.readValue(member, depth+1); err != nil {
+			return err
+		}
+		if r.canonical {
+			r.finishEntry(start, r.applyRules(member, valueStart))
+		}
+	}
+	if r.canonical {
+		r.collapseSorted(object, tagObject)
+	}
+	return nil
+}
+
+// readElements hashes as it goes: unlike members, elements need no sorting.
+func (r *jsonReader) readElements(s *selector, depth int) error {
+	const flushSize = 4096
+	start := len(r.buf)
+	sum := r.arrayHash(depth)
+	for index := 0; r.decoder.PeekKind() != ']'; index++ {
+		element, valueStart := s.element(index), len(r.buf)
+		if err := r.readValue(element, depth+1); err != nil {
+			return err
+		}
+		if !r.canonical {
+			continue
+		}
+		if r.applyRules(element, valueStart) {
+			r.buf = append(r.buf[:valueStart], tagIgnored)
+		}
+		if len(r.buf)-start >= flushSize {
+			sum.Write(r.buf[start:])
+			r.buf = r.buf[:start]
+		}
+	}
+	if r.canonical {
+		sum.Write(r.buf[start:])
+		r.buf = sum.Sum(append(r.buf[:start], tagArray))
+	}
+	return nil
+}
+
+func (r *jsonReader) arrayHash(depth int) hash.Hash {
+	if !r.canonical {
+		return nil
+	}
+	for len(r.arrayHashes) <= depth {
+		r.arrayHashes = append(r.arrayHashes, sha256.New())
+	}
+	r.arrayHashes[depth].Reset()
+	return r.arrayHashes[depth]
+}
+
+// record keeps the wanted value that the decoder has just passed.
+func (r *jsonReader) record(s *selector, raw jsontext.Value) {
+	end := r.decoder.InputOffset()
+	found := finding{start: end - int64(len(raw)), end: end}
+	switch raw.Kind() {
+	case 'n':
+		found.value = Value{Kind: Null}
+	case 't', 'f':
+		found.value = Value{Kind: Bool, Text: string(raw)}
+	case '0':
+		found.value = Value{Kind: Number, Text: string(raw)}
+	case '"':
+		if text, ok := r.unquote(raw); ok {
+			found.value = Value{Kind: String, Text: string(text)}
+		} else {
+			found.err = errNotUnicode
+		}
+	default:
+		found.value = Value{Kind: Composite, Text: string(raw)}
+	}
+	r.findings[s.slot] = found
+}
+
+// unquote's text is good until the next call. It is not ok for invalid UTF-8 or
+// a lone surrogate, which all decode to the same character.
+func (r *jsonReader) unquote(quoted []byte) (text []byte, ok bool) {
+	var err error
+	r.unquoted, err = jsontext.AppendUnquote(r.unquoted[:0], quoted)
+	return r.unquoted, err == nil
+}
+
+func explainJSONError(err error) error {
+	switch {
+	case errors.Is(err, errTooDeep):
+		return err
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return errMemberTwice
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+		return errCut
+	}
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("%w at byte %d", errJSONSyntax, syntax.ByteOffset)
+	}
+	return errJSONSyntax
+}

@@ -1,0 +1,203 @@
+package fields
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+type xmlReader struct {
+	*pass
+	decoder  *xml.Decoder
+	prefixes map[string][]string // the URIs bound to each prefix, innermost last
+	text     []byte              // read since the last tag
+	scratch  []byte
+}
+
+// xmlPlace is where an element stands in the plan. An element can match several
+// selectors: by its name, and by its name and index.
+type xmlPlace struct {
+	selectors []*selector
+	seen      map[*selector]int // how many children have matched each name
+}
+
+func readXML(body []byte, charsetLabel string, p *pass) (digest, error) {
+	decoder, err := newXMLDecoder(body, charsetLabel)
+	if err != nil {
+		return digest{}, err
+	}
+	r := xmlReader{pass: p, decoder: decoder}
+	if err := r.readDocument(); err != nil {
+		return digest{}, err
+	}
+	if len(p.buf) == 0 {
+		p.canonical = false // Ignoring the root must not make all bodies equal.
+	}
+	return p.digest(), nil
+}
+
+func (r *xmlReader) readDocument() error {
+	tag, err := r.nextTag()
+	if errors.Is(err, io.EOF) {
+		return errCut
+	}
+	if err != nil {
+		return err
+	}
+	root, ok := tag.(xml.StartElement)
+	if !ok || !isBlank(r.text) {
+		return errXMLSyntax
+	}
+	document := xmlPlace{selectors: []*selector{r.root}}
+	if err := r.readElement(root, document.enter(root.Name.Local), 1); err != nil {
+		return err
+	}
+	if _, err := r.nextTag(); !errors.Is(err, io.EOF) || !isBlank(r.text) {
+		return errTrailing
+	}
+	return nil
+}
+
+// nextTag returns the next start or end tag, and leaves the text before it in r.text.
+func (r *xmlReader) nextTag() (xml.Token, error) {
+	r.text = r.text[:0]
+	for {
+		token, err := r.decoder.Token()
+		if err != nil {
+			return nil, explainXMLError(err)
+		}
+		switch content := token.(type) {
+		case xml.StartElement, xml.EndElement:
+			return token, nil
+		case xml.CharData:
+			r.text = append(r.text, content...)
+		case xml.Directive:
+			return nil, errDoctype
+		}
+	}
+}
+
+func (r *xmlReader) readElement(tag xml.StartElement, place xmlPlace, depth int) error {
+	if depth > MaxDepth {
+		return errTooDeep
+	}
+	if err := r.bindPrefixes(tag.Attr); err != nil {
+		return err
+	}
+	start := len(r.buf)
+	if r.canonical {
+		r.pushName(tag.Name)
+	}
+	r.readAttributes(tag.Attr, place)
+	isLeaf, err := r.readContent(&place, depth)
+	if err != nil {
+		return err
+	}
+	r.unbindPrefixes(tag.Attr)
+
+	for _, s := range place.selectors {
+		if s.wanted {
+			r.record(s, r.elementValue(tag, isLeaf))
+		}
+	}
+	if r.canonical {
+		r.finishXMLEntry(start, place.selectors)
+	}
+	return nil
+}
+
+// readContent reads up to the element's end tag. A leaf's text stays in r.text.
+func (r *xmlReader) readContent(place *xmlPlace, depth int) (isLeaf bool, err error) {
+	content, mixed := r.mark(), false
+	for isLeaf = true; ; isLeaf = false {
+		tag, err := r.nextTag()
+		if err != nil {
+			return false, err
+		}
+		child, hasChild := tag.(xml.StartElement)
+		if r.canonical && isLeaf && !hasChild {
+			r.pushXMLText(r.text)
+			return true, nil
+		}
+		if r.canonical && len(r.text) > 0 {
+			mixed = mixed || !isBlank(r.text)
+			r.pushTextEntry()
+		}
+		if !hasChild {
+			break
+		}
+		if err := r.readElement(child, place.enter(child.Name.Local), depth+1); err != nil {
+			return false, err
+		}
+	}
+	if r.canonical {
+		r.collapseChildren(content, mixed)
+	}
+	return isLeaf, nil
+}
+
+func (r *xmlReader) elementValue(tag xml.StartElement, isLeaf bool) Value {
+	switch {
+	case !isLeaf:
+		return Value{Kind: Composite}
+	case isBlank(r.text) && slices.ContainsFunc(tag.Attr, isNilMarker):
+		return Value{Kind: Null}
+	default:
+		return Value{Kind: String, Text: string(bytes.Trim(r.text, whitespace))}
+	}
+}
+
+func (r *xmlReader) record(s *selector, value Value) {
+	found := &r.findings[s.slot]
+	switch {
+	case found.value.Kind != Absent:
+		found.err = errElementTwice
+	case strings.ContainsRune(value.Text, utf8.RuneError):
+		found.err = errNotUnicode // See requireFaithful.
+	}
+	found.value = value
+}
+
+// enter returns the place of the next child with this local name.
+func (p *xmlPlace) enter(name string) xmlPlace {
+	var child xmlPlace
+	for _, parent := range p.selectors {
+		named := parent.child([]byte(name))
+		if named == nil {
+			continue
+		}
+		child.selectors = append(child.selectors, named)
+		if indexed := named.element(p.seen[named]); indexed != nil {
+			child.selectors = append(child.selectors, indexed)
+		}
+		if p.seen == nil {
+			p.seen = make(map[*selector]int)
+		}
+		p.seen[named]++
+	}
+	return child
+}
+
+func isBlank(text []byte) bool { return len(bytes.TrimLeft(text, whitespace)) == 0 }
+
+func explainXMLError(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.EOF // Only outside the root: inside it, the end is a syntax error.
+	}
+	syntax, ok := errors.AsType[*xml.SyntaxError](err)
+	switch {
+	case !ok:
+		return errXMLSyntax
+	case strings.HasPrefix(syntax.Msg, "unexpected EOF"):
+		return errCut
+	case strings.HasPrefix(syntax.Msg, "invalid character entity"):
+		return errEntity
+	default:
+		return fmt.Errorf("%w on line %d", errXMLSyntax, syntax.Line)
+	}
+}

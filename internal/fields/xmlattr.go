@@ -1,0 +1,96 @@
+package fields
+
+import (
+	"encoding/xml"
+	"strings"
+)
+
+const schemaInstanceURI = "http://www.w3.org/2001/XMLSchema-instance"
+
+var (
+	xsiType = xml.Name{Space: schemaInstanceURI, Local: "type"}
+	xsiNil  = xml.Name{Space: schemaInstanceURI, Local: "nil"}
+)
+
+func (r *xmlReader) readAttributes(attrs []xml.Attr, place xmlPlace) {
+	all := r.mark()
+	for _, attr := range attrs {
+		if _, declares := declaredPrefix(attr); declares {
+			continue
+		}
+		var selectors []*selector
+		for _, element := range place.selectors {
+			if s := element.children["@"+attr.Name.Local]; s != nil {
+				selectors = append(selectors, s)
+			}
+		}
+		for _, s := range selectors {
+			if s.wanted {
+				r.record(s, Value{Kind: String, Text: attr.Value})
+			}
+		}
+		if r.canonical {
+			start := len(r.buf)
+			r.pushName(attr.Name)
+			r.pushAttributeValue(attr)
+			r.finishXMLEntry(start, selectors)
+		}
+	}
+	if r.canonical {
+		r.collapseSorted(all, tagElement)
+	}
+}
+
+// pushAttributeValue resolves xsi:type, whose value has a prefix of its own.
+func (r *xmlReader) pushAttributeValue(attr xml.Attr) {
+	if attr.Name == xsiType {
+		prefix, local, prefixed := strings.Cut(attr.Value, ":")
+		if !prefixed {
+			prefix, local = "", attr.Value
+		}
+		if uris := r.prefixes[prefix]; len(uris) > 0 && !strings.Contains(local, " ") {
+			r.pushTag(tagQName)
+			r.pushName(xml.Name{Space: uris[len(uris)-1], Local: local})
+			return
+		}
+	}
+	r.pushXMLText([]byte(attr.Value))
+}
+
+func (r *xmlReader) bindPrefixes(attrs []xml.Attr) error {
+	for _, attr := range attrs {
+		prefix, declares := declaredPrefix(attr)
+		if !declares {
+			continue
+		}
+		if attr.Value == "xmlns" {
+			// Attributes in this namespace would pass for declarations, and not count.
+			return errXMLSyntax
+		}
+		if r.prefixes == nil {
+			r.prefixes = make(map[string][]string)
+		}
+		r.prefixes[prefix] = append(r.prefixes[prefix], attr.Value)
+	}
+	return nil
+}
+
+func (r *xmlReader) unbindPrefixes(attrs []xml.Attr) {
+	for _, attr := range attrs {
+		if prefix, declares := declaredPrefix(attr); declares {
+			uris := r.prefixes[prefix]
+			r.prefixes[prefix] = uris[:len(uris)-1]
+		}
+	}
+}
+
+func declaredPrefix(attr xml.Attr) (prefix string, declares bool) {
+	if attr.Name.Space == "xmlns" {
+		return attr.Name.Local, true
+	}
+	return "", attr.Name == xml.Name{Local: "xmlns"}
+}
+
+func isNilMarker(attr xml.Attr) bool {
+	return attr.Name == xsiNil && (attr.Value == "true" || attr.Value == "1")
+}

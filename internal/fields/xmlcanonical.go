@@ -1,0 +1,60 @@
+package fields
+
+import (
+	"bytes"
+	"encoding/xml"
+	"slices"
+	"unicode/utf8"
+)
+
+func (r *xmlReader) pushName(name xml.Name) {
+	r.scratch = append(append(append(r.scratch[:0], name.Local...), ' '), name.Space...)
+	r.requireFaithful(r.scratch)
+	r.pushText(r.scratch)
+}
+
+func (r *xmlReader) pushXMLText(text []byte) {
+	r.requireFaithful(text)
+	r.pushScalar(tagString, text)
+}
+
+// requireFaithful gives up the digest at U+FFFD. Decoders put it in place of a
+// surrogate reference or an unmapped byte, so two texts may have become one.
+func (r *xmlReader) requireFaithful(text []byte) {
+	if bytes.Contains(text, []byte(string(utf8.RuneError))) {
+		r.canonical = false
+	}
+}
+
+// pushTextEntry adds the text between two tags as a child without a name.
+func (r *xmlReader) pushTextEntry() {
+	start := len(r.buf)
+	r.pushText(nil)
+	r.pushXMLText(r.text)
+	r.endEntry(start)
+}
+
+func (r *xmlReader) collapseChildren(content mark, mixed bool) {
+	if mixed {
+		r.collapse(content, tagMixed)
+		return
+	}
+	isIndentation := func(entry span) bool { return len(r.name(entry)) == 0 }
+	elements := slices.DeleteFunc(r.entries[content.entries:], isIndentation)
+	if len(elements) == 0 {
+		// All were ignored, which must equal their not having been sent.
+		r.truncate(content)
+		r.pushScalar(tagString, nil)
+		return
+	}
+	r.entries = r.entries[:content.entries+len(elements)]
+	r.collapseSorted(content, tagObject)
+}
+
+func (r *xmlReader) finishXMLEntry(start int, selectors []*selector) {
+	ignored := false
+	for _, s := range selectors {
+		ignored = r.applyRules(s, start) || ignored
+	}
+	r.finishEntry(start, ignored)
+}
