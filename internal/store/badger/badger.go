@@ -1,0 +1,205 @@
+// Package badger is the embedded store: one process, one directory.
+//
+// Swaps on one id take turns under a lock (slot.go), and one goroutine folds
+// all waiting writes into a single synced transaction (writer.go). Badger runs
+// in managed mode, so that reads name the last acknowledged commit and never
+// wait for one in flight.
+package badger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+// Options says where a store is and how it guards its disk.
+type Options struct {
+	Path string
+	// MinFree is the free space below which no new key is admitted.
+	MinFree int64
+	// MustExist refuses to create a store.
+	MustExist bool
+	Logger    *zap.Logger
+}
+
+// Store is a [store.Store] in a directory.
+type Store struct {
+	db     *badger.DB
+	dir    *directory
+	space  space
+	log    *zap.Logger
+	slots  slots
+	queue  writeQueue
+	floors floors
+	known  knownCallers
+
+	// use is held for reading by every call, so that Close can wait for them.
+	use     sync.RWMutex
+	closing atomic.Bool
+
+	revision atomic.Uint64
+	// inherited is the last revision of the process before this one.
+	inherited uint64
+	// committed is the Badger timestamp of the last acknowledged commit.
+	committed atomic.Uint64
+	// failure stops all writes after a failed commit. Only the writer uses it.
+	failure error
+
+	// mu makes these agree with committed. Only the writer changes the first two.
+	mu      sync.Mutex
+	pending pendingSet
+	counts  map[record.State]int64
+	readers map[uint64]int // open views, by timestamp
+}
+
+var _ store.Store = (*Store)(nil)
+
+const memTableSize = 16 << 20
+
+func badgerOptions(path string, log *zap.Logger) badger.Options {
+	return badger.DefaultOptions(path).
+		WithLogger(badgerLogger{log.Sugar()}).
+		// Unsynced commits followed by DB.Sync lose writes in a power cut.
+		WithSyncWrites(true).
+		// Slot locks already order the writes to an id.
+		WithDetectConflicts(false).
+		// Badger reads a block that fails to decompress as "key not found".
+		// Uncompressed, damage reaches our own checksums.
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		// No value reaches the value log, where a failed sync is only logged.
+		WithValueThreshold(maxValue + 1).
+		WithValueLogFileSize(1 << 20).
+		WithMemTableSize(memTableSize).
+		WithNumMemtables(3).
+		WithNumCompactors(2).
+		WithMetricsEnabled(false)
+}
+
+// Open opens the store in a directory, or creates it.
+func Open(opts Options) (*Store, error) {
+	s, err := open(opts)
+	if err != nil {
+		return nil, fmt.Errorf("store in %s: %w", opts.Path, err)
+	}
+	return s, nil
+}
+
+func open(opts Options) (*Store, error) {
+	s := &Store{log: opts.Logger, readers: map[uint64]int{}}
+	if s.log == nil {
+		s.log = zap.NewNop()
+	}
+	s.space.path = opts.Path
+	s.SetMinFree(opts.MinFree)
+
+	var err error
+	if s.dir, err = openDirectory(opts.Path, opts.MustExist); err != nil {
+		return nil, err
+	}
+	if s.db, err = badger.OpenManaged(badgerOptions(opts.Path, s.log)); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w; if its files are damaged, restore a backup", err), s.dir.close())
+	}
+	if err := s.recover(); err != nil {
+		return nil, errors.Join(err, s.db.Close(), s.dir.close())
+	}
+	return s, nil
+}
+
+// recover rebuilds what is kept in memory, and starts the writer.
+func (s *Store) recover() error {
+	last := s.db.MaxVersion()
+	if err := s.dir.checkNothingLost(last); err != nil {
+		return err
+	}
+	s.committed.Store(last)
+	s.db.SetDiscardTs(last)
+
+	txn := s.db.NewTransactionAt(last, false)
+	defer txn.Discard()
+	summary, err := readSummary(txn)
+	if err != nil {
+		return fmt.Errorf("%w: restore a backup", err)
+	}
+	s.counts, s.inherited = summary.counts, summary.revision
+	s.revision.Store(summary.revision)
+	s.pending.recover(txn, s.log)
+
+	s.queue.start(s.commit, s.inFlight)
+	return s.dropStagedResponses(txn)
+}
+
+// Close implements [store.Store].
+func (s *Store) Close() error {
+	if s.closing.Swap(true) {
+		return store.ErrClosed
+	}
+	s.use.Lock()
+	defer s.use.Unlock()
+	s.queue.stop()
+	if err := s.space.checkFlush(); err != nil {
+		// All is in the log, which the next start reads.
+		return fmt.Errorf("left open until the process ends: %w", err)
+	}
+	return errors.Join(s.db.Close(), s.dir.close())
+}
+
+// guard runs a call while the store is open. Badger panics on some damaged files.
+func (s *Store) guard(call func() error) (err error) {
+	s.use.RLock()
+	defer s.use.RUnlock()
+	if s.closing.Load() {
+		return store.ErrClosed
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", store.ErrDamaged, cause)
+		}
+	}()
+	return call()
+}
+
+// Stats implements [store.Store].
+func (s *Store) Stats(context.Context) (stats store.Stats, err error) {
+	err = s.guard(func() error {
+		stats.FreeBytes = s.space.measure()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		stats.Records = maps.Clone(s.counts)
+		stats.Records[record.Pending] = int64(len(s.pending.records))
+		return nil
+	})
+	return stats, err
+}
+
+// Advance implements [store.Store].
+func (s *Store) Advance(_ context.Context, floor uint64) error {
+	return s.guard(func() error {
+		for {
+			last := s.revision.Load()
+			if last >= floor || s.revision.CompareAndSwap(last, floor) {
+				return s.queue.write(&write{}) // every commit stores the revision
+			}
+		}
+	})
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+
+// badgerLogger keeps Badger's routine reports out of the default log.
+type badgerLogger struct{ *zap.SugaredLogger }
+
+func (l badgerLogger) Warningf(format string, args ...any) { l.Warnf(format, args...) }
+func (l badgerLogger) Infof(format string, args ...any)    { l.Debugf(format, args...) }
+func (badgerLogger) Debugf(string, ...any)                 {}

@@ -1,0 +1,159 @@
+package badger
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/gofrs/flock"
+)
+
+const (
+	// format is the version of the keys and values in the directory.
+	format = 1
+
+	formatFile = "FORMAT"
+	lockFile   = "OWNER"
+	markFile   = "LAST_COMMIT"
+)
+
+// directory is the store's own files, beside Badger's.
+type directory struct {
+	lock *flock.Flock
+	// mark holds the timestamp of the last commit. It is written after the
+	// sync, so it never runs ahead of a sound log.
+	mark *os.File
+}
+
+func openDirectory(path string, mustExist bool) (*directory, error) {
+	if mustExist && !exists(filepath.Join(path, badger.ManifestFilename)) {
+		return nil, errors.New("there is no store here, and must_exist forbids creating one: " +
+			"an empty store would run every retry again. Mount the volume or restore a backup; " +
+			"for the very first start, leave must_exist out")
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	d := &directory{lock: flock.New(filepath.Join(path, lockFile))}
+	if locked, err := d.lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, errors.New("the directory is locked by another process: stop that process, " +
+			"or use store postgres to run several proxies")
+	}
+	if err := d.prepare(path); err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	return d, nil
+}
+
+func (d *directory) prepare(path string) (err error) {
+	if err := checkRoomToOpen(path); err != nil {
+		return err
+	}
+	if err := checkFormat(path); err != nil {
+		return err
+	}
+	if d.mark, err = os.OpenFile(filepath.Join(path, markFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	// With no manifest, Badger would delete every table as a leftover.
+	if !exists(filepath.Join(path, badger.ManifestFilename)) {
+		if err := d.checkNothingLost(0); err != nil {
+			return err
+		}
+	}
+	return removeEmptyLogs(path)
+}
+
+func checkFormat(path string) error {
+	text, err := os.ReadFile(filepath.Join(path, formatFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if len(text) == 0 && !exists(filepath.Join(path, badger.ManifestFilename)) {
+		return initialize(path)
+	}
+	switch found, _ := strconv.Atoi(strings.TrimSpace(string(text))); {
+	case found > format:
+		return fmt.Errorf("it is written in format %d, which is newer than this build's %d: run a newer build", found, format)
+	case found != format:
+		return fmt.Errorf("it holds a Badger database with no readable %s file, so it is not this module's: choose another path", formatFile)
+	}
+	return nil
+}
+
+func initialize(path string) error {
+	// A directory with other things in it is not ours to close off. Nor is
+	// one that another user owns, such as the root of a volume.
+	if entries, err := os.ReadDir(path); err == nil && len(entries) == 1 {
+		_ = os.Chmod(path, 0o700)
+	}
+	file, err := os.OpenFile(filepath.Join(path, formatFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, format)
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// removeEmptyLogs clears what a crash leaves between creating a log and
+// sizing it. Badger refuses to open such a file.
+func removeEmptyLogs(path string) error {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if extension := filepath.Ext(entry.Name()); extension != ".mem" && extension != ".vlog" {
+			continue
+		}
+		info, err := entry.Info()
+		if err == nil && info.Size() == 0 {
+			err = os.Remove(filepath.Join(path, entry.Name()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *directory) noteCommit(timestamp uint64) error {
+	_, err := d.mark.WriteAt(binary.BigEndian.AppendUint64(nil, timestamp), 0)
+	return err
+}
+
+// checkNothingLost fails if Badger has less than was acknowledged. It cuts its
+// log off at the first damaged entry and says nothing.
+func (d *directory) checkNothingLost(recovered uint64) error {
+	var mark [8]byte
+	if _, err := d.mark.ReadAt(mark[:], 0); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if acknowledged := binary.BigEndian.Uint64(mark[:]); acknowledged > recovered {
+		return fmt.Errorf("its files are damaged or missing: %d acknowledged commits are gone, and retries of their keys "+
+			"would run again. Restore a backup, or delete %s to go on without them", acknowledged-recovered, d.mark.Name())
+	}
+	return nil
+}
+
+func (d *directory) close() error {
+	var err error
+	if d.mark != nil {
+		err = d.mark.Close()
+	}
+	return errors.Join(err, d.lock.Unlock())
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}

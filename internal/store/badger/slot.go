@@ -1,0 +1,94 @@
+package badger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"sync"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+// slots maps every id to a lock and a cache of one record. A swap holds the
+// lock until its commit ends, so a slot is never stale. Ids that share a slot
+// wait for each other, which is rare and costs one commit.
+type slots [1 << 14]slot
+
+type slot struct {
+	sync.Mutex
+	id record.ID
+	// value is nil while the slot is empty, and absent if the id has no record.
+	value *stored
+}
+
+var (
+	absent   = &stored{}
+	slotSeed = maphash.MakeSeed()
+)
+
+// withSlot calls use with the id's slot locked and loaded.
+func (s *Store) withSlot(id record.ID, use func(*slot) error) error {
+	return s.guard(func() error {
+		slot := &s.slots[maphash.Comparable(slotSeed, id)%uint64(len(s.slots))]
+		slot.Lock()
+		defer slot.Unlock()
+		if slot.value == nil || slot.id != id {
+			txn := s.latest()
+			defer txn.Discard()
+			value, err := readRecord(txn, id)
+			if err != nil {
+				return err
+			}
+			slot.id, slot.value = id, value
+		}
+		return use(slot)
+	})
+}
+
+// latest reads under a slot's lock. It needs no view, since compaction keeps
+// the newest version of a key and no newer one can come.
+func (s *Store) latest() *badger.Txn { return s.db.NewTransactionAt(s.committed.Load(), false) }
+
+func readRecord(txn *badger.Txn, id record.ID) (*stored, error) {
+	payload, found, err := read(txn, recordKey(id))
+	if err != nil {
+		return nil, err
+	}
+	if found {
+		return decode(id, payload)
+	}
+	// Badger says "not found" for a key in a damaged block too. So a key is
+	// free only if a second entry, far from the first, is missing as well.
+	switch _, err := txn.Get(witnessKey(id)); {
+	case errors.Is(err, badger.ErrKeyNotFound):
+		return absent, nil
+	case err != nil:
+		return nil, err
+	default:
+		return nil, fmt.Errorf("%w: record %s was written and cannot be found", store.ErrDamaged, id)
+	}
+}
+
+// Get implements [store.Store].
+func (s *Store) Get(_ context.Context, id record.ID, withResponse bool) (entry store.Entry, err error) {
+	err = s.withSlot(id, func(slot *slot) (err error) {
+		value := slot.value
+		entry.Record, entry.Now = value.Record, now()
+		entry.Record.ID = id
+		entry.Abandoned = value.Running() && value.Revision <= s.inherited
+		if withResponse {
+			entry.Response = value.response.inline
+		}
+		if withResponse && value.response.chunks > 0 {
+			txn := s.latest()
+			defer txn.Discard()
+			entry.Response, err = value.response.read(txn, id)
+		}
+		return err
+	})
+	return entry, err
+}

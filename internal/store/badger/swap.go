@@ -1,0 +1,104 @@
+package badger
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+// Swap implements [store.Store]. It ignores its context: a commit that has
+// begun cannot be called back, and the caller must learn how it ended.
+func (s *Store) Swap(_ context.Context, change store.Change) (result record.Record, err error) {
+	w := &write{sets: make([]*badger.Entry, 0, 4)}
+	if change.Audit != nil {
+		payload, err := json.Marshal(change.Audit)
+		if err != nil {
+			return result, err
+		}
+		w.set(checked(auditKey(change.Audit), payload))
+	}
+	if change.AuditOnly {
+		return change.Record, s.guard(func() error { return s.queue.write(w) })
+	}
+	err = s.withSlot(change.Record.ID, func(slot *slot) error {
+		if slot.value.Revision != change.Record.Revision {
+			return store.ErrStale
+		}
+		next, err := s.replace(w, slot.value, &change)
+		if err != nil {
+			return err
+		}
+		slot.value, result = next, next.Record
+		result.ID = slot.id
+		return nil
+	})
+	return result, err
+}
+
+// replace commits a change, along with what w holds already.
+func (s *Store) replace(w *write, old *stored, change *store.Change) (*stored, error) {
+	id, next := change.Record.ID, absent
+	if change.Record.State != record.Absent {
+		next = &stored{Record: change.Record}
+		next.Revision = s.revision.Add(1)
+		if next.Version == 0 {
+			next.Version = next.Revision
+		}
+	}
+
+	if next.HasResponse && change.Response == nil {
+		next.response = old.response
+	} else {
+		old.response.drop(w, id)
+	}
+	if next.HasResponse && change.Response != nil {
+		if err := s.placeResponse(w, next, change.Response); err != nil {
+			return nil, err
+		}
+	}
+
+	w.old, w.next = &old.Record, &next.Record
+	switch {
+	case next == absent:
+		w.delete(recordKey(id))
+		w.delete(witnessKey(id))
+	case old == absent:
+		w.set(&badger.Entry{Key: witnessKey(id)})
+		fallthrough
+	default:
+		w.set(checked(recordKey(id), next.encode()))
+	}
+	w.reindex(indexKeys(w.old), indexKeys(w.next))
+
+	var mark *badger.Entry
+	if next.State == record.Confirmed {
+		if mark = s.known.mark(w.next); mark != nil {
+			w.set(mark)
+		}
+	}
+	if err := s.queue.write(w); err != nil {
+		return nil, err
+	}
+	if mark != nil {
+		s.known.marked(next.Caller, mark)
+	}
+	s.floors.lower(w.next)
+	return next, nil
+}
+
+func (w *write) reindex(old, next [][]byte) {
+	for _, key := range old {
+		if !containsKey(next, key) {
+			w.delete(key)
+		}
+	}
+	for _, key := range next {
+		if !containsKey(old, key) {
+			w.set(&badger.Entry{Key: key})
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package badger
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+// A value is its payload, a format byte, and a CRC-32C of its key and those two.
+const (
+	valueFormat = 1
+	trailerSize = 1 + crc32.Size
+	maxValue    = 768 << 10
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(key, value []byte) uint32 {
+	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value)
+}
+
+// checked makes an entry from a payload, which it appends to.
+func checked(key, payload []byte) *badger.Entry {
+	value := append(payload, valueFormat) //nolint:gocritic // the payload's spare room is meant for this
+	return &badger.Entry{Key: key, Value: binary.BigEndian.AppendUint32(value, checksum(key, value))}
+}
+
+func payloadOf(key, value []byte) ([]byte, error) {
+	end := len(value) - crc32.Size
+	if len(value) < trailerSize || checksum(key, value[:end]) != binary.BigEndian.Uint32(value[end:]) {
+		return nil, fmt.Errorf("%w: entry %x fails its checksum", store.ErrDamaged, key)
+	}
+	if value[end-1] != valueFormat {
+		return nil, fmt.Errorf("entry %x is in format %d, which this build cannot read", key, value[end-1])
+	}
+	return value[: end-1 : end-1], nil
+}
+
+func readItem(item *badger.Item) ([]byte, error) {
+	value, err := item.ValueCopy(nil)
+	if err != nil {
+		return nil, err
+	}
+	return payloadOf(item.Key(), value)
+}
+
+// read returns the payload under a key, and whether there is one.
+func read(txn *badger.Txn, key []byte) (payload []byte, found bool, err error) {
+	item, err := txn.Get(key)
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, false, nil
+	} else if err != nil {
+		return nil, false, err
+	}
+	payload, err = readItem(item)
+	return payload, true, err
+}
+
+// scan visits the items under a prefix, in order, until visit fails.
+func scan(txn *badger.Txn, prefix []byte, visit func(*badger.Item) error) error {
+	items := txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
+	defer items.Close()
+	for items.Rewind(); items.Valid(); items.Next() {
+		if err := visit(items.Item()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+package badger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+// view is the whole store at one commit.
+type view struct {
+	txn     *badger.Txn
+	pending []*record.Record
+	records int64
+}
+
+func (s *Store) withView(use func(view) error) error {
+	return s.guard(func() error {
+		s.mu.Lock()
+		timestamp := s.committed.Load()
+		s.readers[timestamp]++
+		v := view{records: int64(len(s.pending.records))}
+		for _, pending := range s.pending.records {
+			v.pending = append(v.pending, pending.Record)
+		}
+		for _, count := range s.counts {
+			v.records += count
+		}
+		s.mu.Unlock()
+		defer s.endView(timestamp)
+
+		v.txn = s.db.NewTransactionAt(timestamp, false)
+		defer v.txn.Discard()
+		return use(v)
+	})
+}
+
+func (s *Store) endView(timestamp uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.readers[timestamp]--; s.readers[timestamp] == 0 {
+		delete(s.readers, timestamp)
+	}
+}
+
+// eachRecord visits the records whose ids begin with the prefix.
+func (v view) eachRecord(idPrefix []byte, visit func(*stored) error) error {
+	return scan(v.txn, prefixed(recordPrefix, idPrefix), func(item *badger.Item) error {
+		payload, err := readItem(item)
+		if err != nil {
+			return err
+		}
+		value, err := decode(record.ID(item.Key()[1:]), payload)
+		if err != nil {
+			return err
+		}
+		return visit(value)
+	})
+}
+
+// Snapshot implements [store.Store].
+func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
+	return s.withView(func(v view) error {
+		if err := to.Begin(s.revision.Load(), v.records); err != nil {
+			return err
+		}
+		missing := v.records
+		err := v.eachRecord(nil, func(value *stored) error {
+			if s.closing.Load() {
+				return store.ErrClosed
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			response, err := value.response.read(v.txn, value.ID)
+			if err != nil {
+				return err
+			}
+			missing--
+			return to.Record(value.Record, response)
+		})
+		if err != nil {
+			return err
+		}
+		if missing > 0 {
+			return fmt.Errorf("%w: %d records were written and cannot be found", store.ErrDamaged, missing)
+		}
+		return scan(v.txn, []byte{auditPrefix}, func(item *badger.Item) error {
+			entry, err := readAudit(item)
+			if err != nil {
+				return err
+			}
+			return to.Audit(entry)
+		})
+	})
+}
+
+// Audit implements [store.Store].
+func (s *Store) Audit(_ context.Context, past *record.Audit, limit int) (entries []record.Audit, err error) {
+	from := []byte{auditPrefix, 0xff}
+	if past != nil {
+		from = auditKey(past)
+	}
+	err = s.withView(func(v view) error {
+		items := v.txn.NewIterator(badger.IteratorOptions{Prefix: []byte{auditPrefix}, Reverse: true})
+		defer items.Close()
+		for items.Seek(from); items.Valid() && len(entries) < limit; items.Next() {
+			if string(items.Item().Key()) == string(from) {
+				continue
+			}
+			entry, err := readAudit(items.Item())
+			if err != nil {
+				return err
+			}
+			entries = append(entries, entry)
+		}
+		return nil
+	})
+	return entries, err
+}
+
+func readAudit(item *badger.Item) (entry record.Audit, err error) {
+	payload, err := readItem(item)
+	if err == nil {
+		err = json.Unmarshal(payload, &entry)
+	}
+	return entry, err
+}
