@@ -20,7 +20,9 @@ func readMultipart(body []byte, boundary string, p *pass) (digest, error) {
 		return digest{}, errMultipartSyntax
 	}
 	// The library reports a clean end for a body that is cut in a part's headers.
-	if !bytes.Contains(body, []byte("--"+boundary+"--")) {
+	delimiter := "--" + boundary
+	closing := bytes.LastIndex(body, []byte(delimiter+"--"))
+	if closing < 0 || bytes.Contains(body[closing:], []byte("\n"+delimiter)) {
 		return digest{}, errCut
 	}
 	r := multipartReader{pass: p}
