@@ -8,11 +8,16 @@ type Fingerprint struct {
 	Body           Digest `json:"body,omitzero"`
 	CanonicalQuery Digest `json:"canonical_query,omitzero"`
 	CanonicalBody  Digest `json:"canonical_body,omitzero"`
-	Also           Digest `json:"also,omitzero"`
+	// Also begins with AlsoTagSize bytes that say which values it covers.
+	Also Digest `json:"also,omitzero"`
 
 	// Sealed holds the digests above in their place, when they are encrypted.
 	Sealed []byte `json:"sealed,omitempty"`
 }
+
+// AlsoTagSize is the length of the tag of [Fingerprint.Also]. Digests with
+// different tags were made under different configs, and are not compared.
+const AlsoTagSize = 4
 
 // Digests returns the digests in their stored order.
 func (f *Fingerprint) Digests() [6]*Digest {
@@ -35,7 +40,7 @@ func differences(first, retry *Request) []string {
 	if a.Body != b.Body && !presentAndEqual(a.CanonicalBody, b.CanonicalBody) {
 		parts = append(parts, "body")
 	}
-	if a.Also != b.Also && a.Also != (Digest{}) && b.Also != (Digest{}) {
+	if a.Also != b.Also && [AlsoTagSize]byte(a.Also[:]) == [AlsoTagSize]byte(b.Also[:]) {
 		parts = append(parts, "also")
 	}
 	return parts

@@ -71,6 +71,8 @@ type Result struct {
 	// Responds says that the event's response is to be stored with the record.
 	Responds bool
 	Audit    *Audit
+	// By is who confirmed, rejected or released the record, if this event did.
+	By Source
 	// Differs names the parts of a Conflict.
 	Differs []string
 	// Why explains NotAllowed.
@@ -133,7 +135,7 @@ type Answer struct {
 
 // decide confirms, rejects or releases the record.
 func (r *Result) decide(outcome Outcome, answer Answer, entry Entry) {
-	r.Verdict, r.Changed = Applied, true
+	r.Verdict, r.Changed, r.By = Applied, true, entry.By
 	next := &r.Record
 	if outcome == OutcomeReleased {
 		next.free()

@@ -33,8 +33,13 @@ func (m *Message) Time(tag Tag, value time.Time) {
 // Text adds a string.
 func (m *Message) Text(tag Tag, value string) {
 	if value != "" {
-		*m = protowire.AppendString(protowire.AppendTag(*m, tag, protowire.BytesType), value)
+		m.Item(tag, value)
 	}
+}
+
+// Item adds a string of a list, even an empty one.
+func (m *Message) Item(tag Tag, value string) {
+	*m = protowire.AppendString(protowire.AppendTag(*m, tag, protowire.BytesType), value)
 }
 
 // Bytes adds bytes.

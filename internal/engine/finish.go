@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+const (
+	firstRetry = 20 * time.Millisecond
+	lastRetry  = time.Second
+	// A write that is being retried delays a clean stop by this much at most.
+	retryGrace = 10 * time.Second
+	// A commit in doubt is watched for this long after the store answers again.
+	maxDoubt = 30 * time.Second
+)
+
+// Finish records how a claim's transmission ended. If that fails, the key
+// stays held, and the write is retried for as long as the store is open.
+func (e *Engine) Finish(claim *Claim, finish *record.Finish, response []byte) (Result, error) {
+	finish.Claimed = &claim.Record
+	now := claim.Now.Add(time.Since(claim.began)).Truncate(time.Microsecond)
+	c := &change{id: claim.Record.ID, event: finish, response: response, guess: &store.Entry{Record: claim.Record, Now: now}}
+	result, err := e.run(context.Background(), c)
+	if err != nil {
+		e.Log.Error("cannot store a result; the key stays held, and the write is retried",
+			append(about(&claim.Record), zap.String("outcome", string(finish.Outcome)), zap.Error(err))...)
+		e.retry(c, func(Result) bool { return true })
+	}
+	return result, err
+}
+
+// withdraw frees a claim that was never sent, if it was stored. A commit whose
+// acknowledgement was lost may still land, so it keeps looking for a while.
+func (e *Engine) withdraw(claimed record.Record, doubt time.Duration) {
+	var reachable time.Time
+	c := &change{id: claimed.ID, event: &record.Finish{Claimed: &claimed, Outcome: record.OutcomeReleased}}
+	e.retry(c, func(result Result) bool {
+		if reachable.IsZero() {
+			reachable = time.Now()
+		}
+		return result.Verdict == record.Applied || time.Since(reachable) >= min(doubt, maxDoubt)
+	})
+}
+
+// retry applies a change in the background until it works and done agrees.
+func (e *Engine) retry(c *change, done func(Result) bool) {
+	if !e.Store.Hold() {
+		return
+	}
+	grace := time.AfterFunc(retryGrace, e.Release)
+	go func() {
+		for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+			time.Sleep(pause)
+			result, err := e.run(context.Background(), c)
+			if err == nil && done(result) || errors.Is(err, store.ErrClosed) || errors.Is(err, store.ErrDamaged) {
+				break
+			}
+		}
+		if grace.Stop() {
+			e.Release()
+		}
+	}()
+}

@@ -1,0 +1,132 @@
+package gate
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/engine"
+	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
+	"github.com/caddyidempotency/caddy-idempotency/internal/outcome"
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/template"
+	"github.com/caddyidempotency/caddy-idempotency/internal/verify"
+)
+
+// Config is one handler's settings, checked and with defaults filled in.
+type Config struct {
+	Namespace  string
+	Scheme     record.Digest
+	Credential []template.Template
+	// The key is in the header KeyHeader, unless Key has parts.
+	KeyHeader   string
+	Key         []template.Template
+	Methods     []string
+	PassKeyless bool
+	Observe     bool
+
+	Timeout, Wait, ResendFor        time.Duration
+	KeepResponse, KeepKey           time.Duration
+	MaxRequestBody, MaxResponseBody int64
+
+	Rules     *outcome.Rules
+	Labels    []Label
+	Canonical *fields.Canonical
+	// Also holds the values of AlsoSources, the settings as they were written.
+	Also        []template.Template
+	AlsoSources []string
+	Verifier    *verify.Verifier
+	Echo        []fields.Path
+	// Replies are by code; AnyCode stands for the rest.
+	Replies map[Code]Reply
+
+	Engine engine.Source
+	Log    *zap.Logger
+}
+
+// Label is where a label's value comes from.
+type Label struct {
+	Name  string
+	Value template.Template
+}
+
+// Reply is an error in the caller's own dialect.
+type Reply struct {
+	Status      int
+	ContentType string
+	Body        template.Template
+}
+
+// Gate serves the requests of one handler.
+type Gate struct {
+	Config
+	plan *fields.Plan
+	// paths has the field for each {body.*} placeholder in the config.
+	paths    map[string]fields.Path
+	counters counters
+}
+
+// New prepares a gate. It fails on a {body.*} placeholder that names no field.
+func New(config Config) (*Gate, error) {
+	g := &Gate{Config: config, paths: map[string]fields.Path{}}
+	wanted := slices.Clone(g.Echo)
+	for _, name := range g.placeholders() {
+		if field, inBody := strings.CutPrefix(name, "body."); inBody {
+			path, err := fields.ParsePath(field)
+			if err != nil {
+				return nil, fmt.Errorf("{%s}: %w", name, err)
+			}
+			g.paths[name], wanted = path, append(wanted, path)
+		}
+	}
+	if len(wanted) > 0 || g.Canonical != nil {
+		g.plan = fields.NewPlan(wanted, g.Canonical)
+	}
+	return g, nil
+}
+
+func (c *Config) placeholders() []string {
+	templates := slices.Concat(c.Credential, c.Key, c.Also)
+	for _, label := range c.Labels {
+		templates = append(templates, label.Value)
+	}
+	for _, reply := range c.Replies {
+		templates = append(templates, reply.Body)
+	}
+	names := c.Rules.Names()
+	if c.Verifier != nil {
+		names = append(names, c.Verifier.Names()...)
+	}
+	for _, t := range templates {
+		names = append(names, t.Names()...)
+	}
+	return names
+}
+
+// Concerns reports whether Serve would do anything but pass the request on.
+func (g *Gate) Concerns(r *http.Request) bool { return g.Verifier != nil || g.covers(r) }
+
+// covers reports whether the request must have a key, or may have one.
+func (g *Gate) covers(r *http.Request) bool {
+	if slices.Contains(g.Methods, r.Method) {
+		return true
+	}
+	optional := r.Method == http.MethodPut || r.Method == http.MethodDelete
+	return optional && (len(g.Key) > 0 || len(r.Header[g.KeyHeader]) > 0)
+}
+
+func (g *Gate) requiresKey(method string) bool {
+	return !g.PassKeyless && slices.Contains(g.Methods, method)
+}
+
+// wait is zero in a dry run, which holds no request back.
+func (g *Gate) wait() time.Duration {
+	if g.Observe {
+		return 0
+	}
+	return g.Wait
+}

@@ -1,0 +1,192 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/engine"
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+)
+
+// A handler that has not returned this long after its timeout is answered for.
+const cancelGrace = 250 * time.Millisecond
+
+// call is the one transmission that a claim permits.
+type call struct {
+	*exchange
+	engine  *engine.Engine
+	claim   *engine.Claim
+	ctx     context.Context
+	guard   guard
+	capture capture
+	timer   *time.Timer
+	// overflowed says that the call was settled early, by its status and headers.
+	overflowed bool
+
+	// mu orders the timer and the handler, either of which may answer the client.
+	mu       sync.Mutex
+	answered bool
+}
+
+// forward sends the request, records how that ended, and only then answers.
+// The call goes on if the client hangs up: its retry will want the result.
+func (x *exchange) forward(engine *engine.Engine, claim *engine.Claim) {
+	x.report.Namespace, x.report.Decision = x.Namespace, Forwarded
+	if claim.Verdict == record.Resend {
+		x.report.Decision = Resent
+	}
+	x.counters.count(x.Namespace, x.report.Decision)
+
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(x.r.Context()))
+	defer cancel(nil)
+	c := &call{exchange: x, engine: engine, claim: claim, ctx: ctx}
+	c.capture = capture{live: http.Header{}, limit: x.MaxResponseBody, overflow: c.overflow}
+	if outer := x.w.Header()["Content-Type"]; outer != nil {
+		c.capture.live["Content-Type"] = slices.Clone(outer) // respond sets one only if there is none
+	}
+	c.timer = time.AfterFunc(time.Until(claim.Expires), c.timedOut)
+	defer c.timer.Stop()
+
+	x.host.ClearTrail()
+	err := c.run(x.outbound(c.guard.watch(ctx, cancel, x.host.Upstream)))
+	if c.capture.stream != nil {
+		if err != nil {
+			panic(http.ErrAbortHandler) // the client must see that the body is cut
+		}
+		x.sendTrailer(c.capture.trailer())
+		return
+	}
+	if !c.overflowed {
+		c.conclude(c.judge(err))
+	}
+}
+
+// outbound is the request as the handlers behind the gate see it.
+func (x *exchange) outbound(ctx context.Context) *http.Request {
+	r := x.r.WithContext(ctx)
+	r.Header = maps.Clone(r.Header)
+	delete(r.Header, "Expect")
+	delete(r.Header, "Upgrade")
+	// With no such header, the transport would ask for gzip.
+	r.Header["Accept-Encoding"] = []string{"identity"}
+	if r.ContentLength < 0 {
+		r.Header["Content-Length"] = []string{strconv.FormatInt(x.body.size, 10)}
+	}
+	// GetBody would let the transport send the body again. FastCGI needs the length.
+	r.Body, r.GetBody, r.ContentLength, r.TransferEncoding = io.NopCloser(x.body.reader()), nil, x.body.size, nil
+	return r
+}
+
+// run turns a panic into an error, since the outcome must still be recorded.
+func (c *call) run(r *http.Request) (err error) {
+	defer func() {
+		cause := recover()
+		if aborted, _ := cause.(error); errors.Is(aborted, http.ErrAbortHandler) {
+			err = aborted
+		} else if cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			c.Log.Error("a handler panicked", zap.Error(err), zap.Stack("stack"))
+		}
+	}()
+	return c.host.Next(&c.capture, r)
+}
+
+// timedOut cancels the call. FastCGI takes no notice of that, so the client
+// is not left waiting for it; if a result comes later, it is still recorded.
+func (c *call) timedOut() {
+	c.guard.cancel(errTimeout)
+	time.Sleep(cancelGrace)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.answered {
+		return
+	}
+	c.answered, c.report.State = true, record.Unknown
+	answer := c.problem(unknownOutcome)
+	if c.r.ProtoMajor == 1 {
+		answer.Header.Set("Connection", "close") // it stays busy until the handler returns
+	}
+	c.send(answer)
+	_ = http.NewResponseController(c.w).Flush()
+}
+
+// takeAnswer reports whether the client is still to be answered, and stops the timer from doing it.
+func (c *call) takeAnswer() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	open := !c.answered
+	c.answered = true
+	return open
+}
+
+func (c *call) conclude(end ending) {
+	open := c.takeAnswer()
+	state := c.record(end)
+	if !open {
+		return
+	}
+	c.report.State = state
+	switch {
+	case end.answer != nil:
+		c.send(end.answer)
+	case end.Outcome == record.OutcomeReleased && c.claim.Verdict == record.Forward:
+		c.report.ID = record.ID{}
+		c.send(c.problem(notForwarded))
+	default:
+		c.send(c.problem(unknownOutcome))
+	}
+}
+
+// record stores an ending, and returns the state that the client may be told.
+func (c *call) record(end ending) record.State {
+	if end.err != nil {
+		c.Log.Warn("the call failed", zap.Stringer("id", c.claim.Record.ID), zap.String("key", c.claim.Record.Key),
+			zap.String("outcome", string(end.Outcome)), zap.Error(end.err))
+	}
+	var stored []byte
+	if end.Answer.Kept {
+		stored = end.answer.Encode()
+	}
+	result, err := c.engine.Finish(c.claim, &end.Finish, stored)
+	switch {
+	case err != nil:
+		return c.claim.Record.State
+	case result.Verdict != record.Applied:
+		return record.Unknown // someone else decided meanwhile, so a retry may not get this answer
+	default:
+		return result.Record.State
+	}
+}
+
+// overflow settles a response that is too large to keep, and lets it stream.
+func (c *call) overflow() (http.ResponseWriter, error) {
+	if c.overflowed {
+		return nil, errTimeout
+	}
+	c.overflowed = true
+	open := c.takeAnswer()
+	state := c.record(c.judgeAnswer(c.host.Trail(nil), false))
+	if !open {
+		return nil, errTimeout
+	}
+	// With the outcome stored, only the client wants the rest, for as long as it likes.
+	c.timer.Stop()
+	context.AfterFunc(c.r.Context(), func() { c.guard.cancel(nil) })
+
+	c.report.State = state
+	head := c.capture.answer
+	c.sendHead(&head)
+	c.capture.answer.Body = nil
+	_, err := c.w.Write(head.Body)
+	return c.w, err
+}

@@ -1,0 +1,90 @@
+package gate
+
+import (
+	"bytes"
+	"net/http"
+	"strconv"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/response"
+)
+
+func (x *exchange) replay(stored []byte) error {
+	if x.Observe {
+		return x.observe(Replayed)
+	}
+	answer, err := response.Decode(stored)
+	if err != nil {
+		return x.refuse(x.storeFailed(err))
+	}
+	if len(x.Echo) > 0 {
+		x.echo(&answer)
+	}
+	x.decide(Replayed)
+	answer.Header["Idempotent-Replayed"] = []string{"true"}
+	x.send(&answer)
+	return nil
+}
+
+// echo puts this request's values in the first one's answer.
+func (x *exchange) echo(answer *response.Response) {
+	values := make(map[fields.Path]fields.Value, len(x.Echo))
+	for _, path := range x.Echo {
+		if value, err := x.document.Value(path); err == nil {
+			values[path] = value
+		}
+	}
+	if body := fields.Replace(answer.Body, values); !bytes.Equal(body, answer.Body) {
+		answer.Body = body
+		for _, digest := range []string{"Etag", "Content-Digest", "Repr-Digest", "Digest", "Content-Md5"} {
+			delete(answer.Header, digest)
+		}
+	}
+}
+
+// send writes a whole answer. A client that has left is no error: it can retry.
+func (x *exchange) send(answer *response.Response) {
+	delete(answer.Header, "Content-Length")
+	delete(answer.Header, "Trailer")
+	for name := range answer.Trailer {
+		answer.Header.Add("Trailer", name)
+	}
+	if len(answer.Trailer) == 0 && response.AllowsBody(answer.Status) {
+		answer.Header["Content-Length"] = []string{strconv.Itoa(len(answer.Body))}
+	}
+	x.sendHead(answer)
+	if len(answer.Body) > 0 {
+		_, _ = x.w.Write(answer.Body)
+	}
+	x.sendTrailer(answer.Trailer)
+}
+
+// sendHead adds to the headers of outer handlers, as reverse_proxy would.
+func (x *exchange) sendHead(answer *response.Response) {
+	header := x.w.Header()
+	if _, proxied := answer.Header["Via"]; proxied {
+		delete(header, "Server")
+	}
+	for name, values := range answer.Header {
+		switch outer := header[name]; {
+		case len(outer) == 0, name == "Content-Type", name == "Content-Length", name == "Server":
+			header[name] = values
+		default:
+			header[name] = append(outer[:len(outer):len(outer)], values...)
+		}
+	}
+	if x.report.State == record.Absent {
+		delete(header, "Idempotency-State")
+	} else {
+		header["Idempotency-State"] = []string{string(x.report.State)}
+	}
+	x.w.WriteHeader(answer.Status)
+}
+
+func (x *exchange) sendTrailer(trailer http.Header) {
+	for name, values := range trailer {
+		delete(x.w.Header(), name) // a header of the same name would be sent again
+		x.w.Header()[http.TrailerPrefix+name] = values
+	}
+}
