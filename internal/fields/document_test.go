@@ -7,8 +7,8 @@ import (
 	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
 )
 
-func nested(open, inner, end string, depth int) string {
-	return strings.Repeat(open, depth) + inner + strings.Repeat(end, depth)
+func nested(open, end string, depth int) string {
+	return strings.Repeat(open, depth) + strings.Repeat(end, depth)
 }
 
 func TestValue(t *testing.T) {
@@ -31,7 +31,7 @@ func TestValue(t *testing.T) {
 		{"object", asJSON(`{"id": {"a": [1]} }`), "json.id", fields.Value{Kind: fields.Composite, Text: `{"a": [1]}`}},
 		{"same name elsewhere", asJSON(`{"x":{"id":1},"ID":2}`), "json.id", absent},
 		{"broken text elsewhere", asJSON("{\"a\":\"\\ud83d\",\"b\":\"\xe9\",\"id\":1}"), "json.id", number("1")},
-		{"JSON at the depth limit", asJSON(nested("[", "", "]", fields.MaxDepth)), "json.id", absent},
+		{"JSON at the depth limit", asJSON(nested("[", "]", fields.MaxDepth)), "json.id", absent},
 		{"type in any case", message("Application/JSON; charset=UTF-8", `{"id":1}`), "json.id", number("1")},
 		{"+json", message("application/vnd.x+json", `{"id":1}`), "json.id", number("1")},
 		{"JSON as text", message("text/plain", `{"id":1}`), "json.id", number("1")},
@@ -50,7 +50,7 @@ func TestValue(t *testing.T) {
 		{"element with children", asXML("<A><Fault><C/></Fault></A>"), "xml.A.Fault", composite},
 		{"empty element", asXML("<A><B/></A>"), "xml.A.B", text("")},
 		{"nil element", asXML(`<A ` + xsi + ` xsi:nil="true"/>`), "xml.A", fields.Value{Kind: fields.Null}},
-		{"XML at the depth limit", asXML(nested("<A>", "", "</A>", fields.MaxDepth)), "xml.B", absent},
+		{"XML at the depth limit", asXML(nested("<A>", "</A>", fields.MaxDepth)), "xml.B", absent},
 		{"XML from curl -d", asForm("<A>1</A>"), "xml.A", text("1")},
 		{"XML with a BOM", asXML("\ufeff<?xml version='1.0'?><A>é</A>"), "xml.A", text("é")},
 		{"Latin-1 by declaration", asXML(latin1), "xml.A", text("é")},
@@ -100,7 +100,7 @@ func TestValueNamesTheCause(t *testing.T) {
 		{"two documents", asJSON(`{"id":1}{"id":2}`), "json.id", "trailing"},
 		{"syntax", asJSON(`{"id":SECRET}`), "json.id", "not valid JSON"},
 		{"trailing comma", asJSON(`{"id":1,}`), "json.id", "not valid JSON"},
-		{"JSON too deep", asJSON(nested("[", "", "]", fields.MaxDepth+1)), "json.id", "too deep"},
+		{"JSON too deep", asJSON(nested("[", "]", fields.MaxDepth+1)), "json.id", "too deep"},
 		{"JSON stops at the limit", asJSON(strings.Repeat(`{"a":`, 1<<20)), "json.id", "too deep"},
 		{"lone surrogate", asJSON(`{"id":"SECRET\ud800"}`), "json.id", "Unicode"},
 		{"invalid UTF-8", asJSON("{\"id\":\"SECRET\xff\"}"), "json.id", "Unicode"},
@@ -118,7 +118,7 @@ func TestValueNamesTheCause(t *testing.T) {
 		{"text before the root", asXML("SECRET<A/>"), "xml.A", "well-formed"},
 		{"two roots", asXML("<A>1</A><A>2</A>"), "xml.A", "trailing"},
 		{"text after the root", asXML("<A/>SECRET"), "xml.A", "trailing"},
-		{"XML too deep", asXML(nested("<A>", "", "</A>", fields.MaxDepth+1)), "xml.A", "too deep"},
+		{"XML too deep", asXML(nested("<A>", "</A>", fields.MaxDepth+1)), "xml.A", "too deep"},
 		{"XML stops at the limit", asXML(strings.Repeat("<A>", 1<<20)), "xml.A", "too deep"},
 		{"unknown encoding", asXML("<?xml version='1.0' encoding='SECRET'?><A/>"), "xml.A", "encoding"},
 		{"surrogate reference", asXML("<A>&#xD800;</A>"), "xml.A", "Unicode"},
