@@ -1,0 +1,30 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// maxFloor leaves the sequence room to go on.
+const maxFloor = 1 << 62
+
+// Advance implements [store.Store].
+func (s *Store) Advance(ctx context.Context, floor uint64) error {
+	if floor > maxFloor {
+		return fmt.Errorf("revision %d is too large: the most is %d", floor, uint64(maxFloor))
+	}
+	return s.run(ctx, func(l *link) error {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		return l.use(ctx, func(conn *pgx.Conn) error {
+			return l.db.write(ctx, conn, func(batch *pgx.Batch) {
+				// Swaps share this lock. Without it, setval could take back numbers drawn since the read.
+				batch.Queue(`select pg_advisory_xact_lock(` + revisionLock + `)`)
+				batch.Queue(`select setval('idempotency_revisions', greatest(last_value, $1)) from idempotency_revisions`,
+					int64(floor))
+			})
+		})
+	})
+}

@@ -1,0 +1,118 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+// A standby refuses READ WRITE, so reads ask for it too.
+const beginSQL = `begin isolation level read committed read write`
+
+// indexesOnly keeps the planner from a plan that suits a table that was small
+// when it was last analysed.
+const indexesOnly = `
+	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+	set_config('jit', 'off', true)`
+
+// durably makes a commit wait for the disk and the standby, and say so if it gives up.
+const durably = `
+	set_config('synchronous_commit',
+		case current_setting('synchronous_commit') when 'remote_apply' then 'remote_apply' else 'on' end, true),
+	set_config('client_min_messages', 'warning', true)`
+
+// The timeouts free the locks of a proxy that vanishes before its COMMIT.
+const writeSettingsSQL = `select ` + durably + `,` + indexesOnly + `,
+	set_config('plan_cache_mode', 'force_generic_plan', true),
+	set_config('lock_timeout', '1s', true),
+	set_config('idle_in_transaction_session_timeout', '5s', true)`
+
+const stalledSQL = `
+	select exists (select from pg_stat_activity
+		where wait_event = 'SyncRep' and usename = session_user and query_start < clock_timestamp() - interval '1s')`
+
+var errStalled = errors.New("commits are waiting for a synchronous standby: bring it back, or name another")
+
+// beginWrite returns a batch that opens a transaction.
+func (db *database) beginWrite(ctx context.Context, conn *pgx.Conn) (*pgx.Batch, error) {
+	// A commit that waits for a standby keeps its server process after we hang
+	// up. More of them would use up the connections, and strand more claims.
+	if db.stalled.Load() {
+		var stalled bool
+		if err := conn.QueryRow(ctx, stalledSQL).Scan(&stalled); err != nil {
+			return nil, err
+		}
+		if stalled {
+			return nil, errStalled
+		}
+		db.stalled.Store(false)
+	}
+	batch := &pgx.Batch{}
+	batch.Queue(beginSQL)
+	batch.Queue(writeSettingsSQL)
+	return batch, nil
+}
+
+// commit ends the transaction. It is the only source of [store.ErrUncertain].
+func (db *database) commit(ctx context.Context, conn *pgx.Conn) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	results, err := conn.PgConn().Exec(ctx, "commit").ReadAll()
+	_, gaveUp := conn.PgConn().CustomData()[unreplicated]
+	switch {
+	case gaveUp:
+		return fmt.Errorf("%w: the wait for the synchronous standby was cancelled", store.ErrUncertain)
+	case err == nil && len(results) == 1 && results[0].CommandTag.String() == "COMMIT":
+		return nil
+	case err == nil:
+		return errors.New("the transaction was rolled back")
+	case hasCode(err, "") && !hasCode(err, "08") && !conn.IsClosed():
+		return err // the server refused, not a pooler that lost it
+	default:
+		// pgconn.SafeToRetry is no guide: it can be true after the COMMIT was sent.
+		db.stalled.Store(true)
+		return fmt.Errorf("%w: %w", store.ErrUncertain, err)
+	}
+}
+
+// write runs statements in a transaction of their own.
+func (db *database) write(ctx context.Context, conn *pgx.Conn, queue func(*pgx.Batch)) error {
+	batch, err := db.beginWrite(ctx, conn)
+	if err != nil {
+		return err
+	}
+	queue(batch)
+	if err := conn.SendBatch(ctx, batch).Close(); err != nil {
+		return err
+	}
+	return db.commit(ctx, conn)
+}
+
+// awaitReplication makes sure that what was just read would survive a failover.
+// A commit is hidden while it waits for the standby, but shows once that wait
+// is cancelled or the primary restarts. So after any sign of either, one write
+// goes first: the standby cannot have it without all that came before.
+func (db *database) awaitReplication(ctx context.Context, conn *pgx.Conn) error {
+	epoch := db.epoch.Load()
+	if db.replicated.Load() == epoch {
+		return nil
+	}
+	err := db.write(ctx, conn, func(batch *pgx.Batch) {
+		batch.Queue(`update ` + versionTable + ` set version = version`)
+	})
+	if errors.Is(err, store.ErrUncertain) {
+		return fmt.Errorf("%w: %s", errUnproven, err.Error())
+	}
+	if err == nil {
+		db.replicated.Store(epoch)
+	}
+	return err
+}
+
+var errUnproven = errors.New("cannot show that the record has reached the synchronous standby")

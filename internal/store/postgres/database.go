@@ -1,0 +1,102 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"go.uber.org/zap"
+)
+
+const (
+	// hostPatience is how long each host of a DSN has to accept a connection.
+	hostPatience = 2 * time.Second
+	// unreplicated marks, in a connection's custom data, that a commit gave up on its standby.
+	unreplicated = "unreplicated"
+)
+
+// database is what the connections of one store share.
+type database struct {
+	config *pgx.ConnConfig
+	log    *zap.Logger
+
+	// epoch grows with each sign of a crash or a failover. Connections of an
+	// earlier epoch may lead to a server that is gone, and are made anew.
+	epoch atomic.Uint64
+	// replicated is the last epoch in which all that can be read was shown to be on the standby.
+	replicated atomic.Uint64
+	// startedAt is when the server started, in microseconds.
+	startedAt atomic.Int64
+	// stalled says that a commit may still be waiting for a standby.
+	stalled atomic.Bool
+	away    atomic.Bool
+}
+
+// connecting marks the context of a dial that is meant to make a connection.
+type connecting struct{}
+
+func newDatabase(config *pgx.ConnConfig, log *zap.Logger) *database {
+	if log == nil {
+		log = zap.NewNop()
+	}
+	// Unnamed statements only: behind PgBouncer, a name is gone by the next transaction.
+	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	config.StatementCacheCapacity, config.DescriptionCacheCapacity = 0, 64
+	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "caddy-idempotency"
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = hostPatience
+	}
+	config.OnNotice = noteUnreplicated
+
+	// pgx dials to send a cancel request whenever a connection breaks or times
+	// out. That would make a waiting commit visible before the standby has it.
+	dial := config.DialFunc
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if ctx.Value(connecting{}) == nil {
+			return nil, errors.New("cancel requests are not sent")
+		}
+		return dial(ctx, network, address)
+	}
+
+	db := &database{config: config, log: log}
+	db.epoch.Store(1)
+	return db
+}
+
+// noteUnreplicated looks at where a warning comes from too, as its text may be translated.
+func noteUnreplicated(conn *pgconn.PgConn, notice *pgconn.Notice) {
+	if notice.Routine == "SyncRepWaitForLSN" || strings.Contains(notice.Message, "wait for synchronous replication") {
+		conn.CustomData()[unreplicated] = true
+	}
+}
+
+func (db *database) connect(ctx context.Context) (*pgx.Conn, error) {
+	return pgx.ConnectConfig(context.WithValue(ctx, connecting{}, true), db.config)
+}
+
+// hangUp closes a connection without waiting for the server, which rolls back what is open.
+func hangUp(conn *pgx.Conn) {
+	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
+	defer cancel()
+	_ = conn.Close(ctx)
+	_ = conn.PgConn().Conn().Close() // pgx drains a broken connection for 15 seconds
+}
+
+// report logs the beginning and the end of an outage.
+func (db *database) report(err error) {
+	switch {
+	case err != nil && !db.away.Swap(true):
+		db.log.Error("PostgreSQL is unavailable; requests are refused until it is back", zap.Error(err))
+	case err == nil && db.away.Load() && !db.stalled.Load() && db.away.Swap(false):
+		db.log.Info("PostgreSQL is back")
+	}
+}
