@@ -1,0 +1,191 @@
+package caddymodule
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/engine"
+	"github.com/caddyidempotency/caddy-idempotency/internal/reconcile"
+	"github.com/caddyidempotency/caddy-idempotency/internal/seal"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+	"github.com/caddyidempotency/caddy-idempotency/internal/telemetry"
+)
+
+// App owns the store that all idempotency handlers share, and the work done
+// on it in the background. It is loaded with its defaults if it is not configured.
+type App struct {
+	// Where records are kept. Default: a Badger store in Caddy's data directory.
+	StoreRaw json.RawMessage `json:"store,omitempty" caddy:"namespace=idempotency.stores inline_key=module"`
+
+	// Keys of 32 bytes in base64, newest first. The first encrypts stored
+	// responses and fingerprints; any of them decrypts. Each may be an
+	// {env.*} or {file.*} placeholder.
+	EncryptionKey []string `json:"encryption_key,omitempty"`
+
+	ctx    caddy.Context
+	opener storeOpener
+	engine engine.Engine
+
+	// What the handlers said while they were provisioned.
+	first   map[string]*Handler
+	ledgers map[string]*reconcile.Ledger
+	checked map[*caddyhttp.Server]bool
+
+	// Apps start in any order, so requests wait for this to be closed.
+	ready     chan struct{}
+	markReady func()
+	stopWork  context.CancelFunc
+	work      sync.WaitGroup
+}
+
+// stores outlives each config.
+var stores store.Pool
+
+// CaddyModule returns the Caddy module information.
+func (*App) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: appName, New: func() caddy.Module { return new(App) }}
+}
+
+// Provision checks the config. It opens nothing, so that `caddy validate`
+// works beside a running proxy.
+func (a *App) Provision(ctx caddy.Context) error {
+	a.ctx, a.ready = ctx, make(chan struct{})
+	a.markReady = sync.OnceFunc(func() { close(a.ready) })
+	a.first, a.ledgers, a.checked = map[string]*Handler{}, map[string]*reconcile.Ledger{}, map[*caddyhttp.Server]bool{}
+	a.engine = engine.Engine{Namespaces: map[string]*engine.Namespace{}, Log: ctx.Logger()}
+
+	keys, err := secrets(a.EncryptionKey)
+	if err == nil {
+		a.engine.Keys, err = seal.NewKeyring(keys)
+	}
+	if err != nil {
+		return fmt.Errorf("encryption_key: %w", err)
+	}
+
+	if a.StoreRaw == nil {
+		a.StoreRaw = json.RawMessage(`{"module":"badger"}`)
+	}
+	module, err := ctx.LoadModule(a, "StoreRaw")
+	if err != nil {
+		return fmt.Errorf("store: %w", err)
+	}
+	var usable bool
+	if a.opener, usable = module.(storeOpener); !usable {
+		return errors.New("store: use badger or postgres")
+	}
+	return nil
+}
+
+// Start opens the store, checks the config against it, and lets requests in.
+func (a *App) Start() error {
+	defer a.markReady()
+	shared, err := a.opener.open(a.ctx, a.engine.Log.Named("store"))
+	if err != nil {
+		return err
+	}
+	a.engine.Store = shared
+	if err := a.checkAgainstStore(); err != nil {
+		a.engine.Store = nil
+		return errors.Join(err, shared.Release())
+	}
+	a.opener.adopt(shared.Store)
+
+	ctx, stop := context.WithCancel(context.Background())
+	a.stopWork = stop
+	// What a crash left pending is unknown before anyone asks. Repeat reports a failure.
+	_, _ = a.engine.Sweep(ctx)
+	a.work.Go(func() { a.engine.Repeat(ctx, "expiry", a.engine.Sweep) })
+	a.work.Go(func() { reconcile.Run(ctx, &a.engine, a.ledgers) })
+	return nil
+}
+
+func (a *App) checkAgainstStore() error {
+	observing := map[string]bool{}
+	for name, namespace := range a.engine.Namespaces {
+		// If the store is away, the namespace's first claim checks instead.
+		if err := a.engine.CheckScheme(a.ctx, name, namespace.Scheme); errors.Is(err, engine.ErrScheme) {
+			return err
+		}
+		if observing[name] = namespace.Observes; namespace.Observes {
+			a.engine.Log.Warn("observe is on: this namespace protects nothing, and duplicates still reach the backend",
+				zap.String("namespace", name))
+		}
+	}
+	return telemetry.Register(a.ctx.GetMetricsRegistry(), observing, a.health)
+}
+
+func (a *App) health(ctx context.Context) (telemetry.Health, error) {
+	held, err := a.hold(ctx)
+	if err != nil {
+		return telemetry.Health{}, err
+	}
+	defer held.Release()
+	health, _, err := held.Health(ctx)
+	return health, err
+}
+
+// hold is the app's [engine.Source].
+func (a *App) hold(ctx context.Context) (*engine.Engine, error) {
+	select {
+	case <-a.ready:
+	default:
+		select {
+		case <-a.ready:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	if a.engine.Store == nil || !a.engine.Store.Hold() {
+		return nil, store.ErrClosed
+	}
+	return &a.engine, nil
+}
+
+// Stop ends the background work. Requests go on: they hold the store themselves.
+func (a *App) Stop() error {
+	a.stopWork()
+	a.work.Wait()
+	return nil
+}
+
+// Cleanup lets go of the store. At exit it waits for the calls whose clients
+// have left, which Caddy does not, so that a clean stop leaves no unknowns.
+func (a *App) Cleanup() error {
+	if a.markReady != nil {
+		a.markReady()
+	}
+	if a.engine.Store == nil {
+		return nil
+	}
+	_ = a.Stop() // Caddy skips it if a config fails after its apps have started
+	a.engine.Release()
+	if !caddy.Exiting() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(longestTimeout.Load())+exitMargin)
+	defer cancel()
+	if stores.Drain(ctx) > 0 {
+		return errors.New("some calls were still running at exit; their outcomes will be unknown")
+	}
+	return nil
+}
+
+const exitMargin = 15 * time.Second
+
+// longestTimeout covers earlier configs too, whose calls may still be running.
+var longestTimeout atomic.Int64
+
+var (
+	_ caddy.App          = (*App)(nil)
+	_ caddy.Provisioner  = (*App)(nil)
+	_ caddy.CleanerUpper = (*App)(nil)
+)

@@ -1,0 +1,81 @@
+package caddymodule
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/gate"
+	"github.com/caddyidempotency/caddy-idempotency/internal/routecheck"
+)
+
+// CaddyModule returns the Caddy module information.
+func (*Handler) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.idempotency", New: func() caddy.Module { return new(Handler) }}
+}
+
+// Provision checks the settings, and joins the app.
+func (h *Handler) Provision(ctx caddy.Context) error {
+	config, err := h.compile()
+	if err != nil {
+		return err
+	}
+	ledger, err := h.Reconcile.compile(h.Labels)
+	if err != nil {
+		return fmt.Errorf("reconcile: %w", err)
+	}
+	app, err := loadApp(ctx)
+	if err != nil {
+		return err
+	}
+	config.Engine, config.Log = app.hold, ctx.Logger()
+	if h.gate, err = gate.New(config); err != nil {
+		return err
+	}
+	return app.enrol(ctx, h, ledger)
+}
+
+// ClaimedMethods returns the methods whose requests the handler may answer itself.
+func (h *Handler) ClaimedMethods() []string {
+	return append(h.methods(), http.MethodPut, http.MethodDelete)
+}
+
+// ServeHTTP implements [caddyhttp.MiddlewareHandler].
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if !h.gate.Concerns(r) {
+		return next.ServeHTTP(w, r)
+	}
+	replacer, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
+	return h.gate.Serve(w, r, &host{r.Context(), replacer, next}, reportOf(r, replacer))
+}
+
+const reportVar = "idempotency.report"
+
+// reportOf returns the request's report. The first handler to ask also makes
+// it the source of the placeholders and of the access log's fields.
+func reportOf(r *http.Request, replacer *caddy.Replacer) *gate.Report {
+	if report, begun := caddyhttp.GetVar(r.Context(), reportVar).(*gate.Report); begun {
+		return report
+	}
+	report := new(gate.Report)
+	caddyhttp.SetVar(r.Context(), reportVar, report)
+	replacer.Map(func(name string) (any, bool) {
+		if value, known := report.Placeholder(name); known {
+			return value, true
+		}
+		return nil, false
+	})
+	if extra, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
+		extra.Add(zap.Object(appName, report))
+	}
+	return report
+}
+
+var (
+	_ caddy.Provisioner           = (*Handler)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
+	_ routecheck.Claimer          = (*Handler)(nil)
+)

@@ -1,0 +1,78 @@
+package caddymodule
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/gate"
+)
+
+// What Caddy's handlers leave behind. The integration tests rest on each.
+const (
+	// reverse_proxy sets this as it returns, however it ends.
+	proxyRetries = "http.reverse_proxy.retries"
+	// These are set before handle_response can change anything.
+	proxyStatus     = "http.reverse_proxy.status_code"
+	proxyHeader     = "http.reverse_proxy.header."
+	interceptStatus = "http.intercept.status_code"
+	// This is set before each try.
+	proxyUpstream = "http.reverse_proxy.upstream.address"
+	// The handler at the end of every chain sets this variable.
+	unhandledVar = "unhandled"
+	// The error has no exported name.
+	noUpstreams = "no upstreams available"
+)
+
+// host is Caddy as a [gate.Host].
+type host struct {
+	ctx      context.Context
+	replacer *caddy.Replacer
+	next     caddyhttp.Handler
+}
+
+func (h *host) Placeholder(name string) string {
+	value, _ := h.replacer.GetString(name)
+	return value
+}
+
+func (h *host) Original() (string, *url.URL) {
+	original, _ := h.ctx.Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
+	return original.Method, original.URL
+}
+
+func (h *host) ClientIP() string {
+	address, _ := caddyhttp.GetVar(h.ctx, caddyhttp.ClientIPVarKey).(string)
+	return address
+}
+
+func (h *host) Next(w http.ResponseWriter, r *http.Request) error { return h.next.ServeHTTP(w, r) }
+
+func (h *host) ClearTrail() {
+	h.replacer.Delete(proxyRetries)
+	h.replacer.Delete(proxyStatus)
+	h.replacer.Delete(interceptStatus)
+	caddyhttp.SetVar(h.ctx, unhandledVar, nil)
+}
+
+func (h *host) Trail(err error) (trail gate.Trail) {
+	trail.Unrouted, _ = caddyhttp.GetVar(h.ctx, unhandledVar).(bool)
+	_, trail.Proxied = h.replacer.Get(proxyRetries)
+	if failure, ok := errors.AsType[caddyhttp.HandlerError](err); ok && failure.Err != nil {
+		trail.NoUpstream = failure.Err.Error() == noUpstreams
+	}
+	status, known := h.replacer.Get(proxyStatus)
+	if !known {
+		status, _ = h.replacer.Get(interceptStatus)
+	}
+	trail.Status, _ = status.(int)
+	return trail
+}
+
+func (h *host) Upstream() string { return h.Placeholder(proxyUpstream) }
+
+func (h *host) UpstreamSent(header string) bool { return h.Placeholder(proxyHeader+header) != "" }

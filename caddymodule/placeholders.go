@@ -1,0 +1,109 @@
+package caddymodule
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/template"
+)
+
+const headerPlaceholder = "http.request.header."
+
+var braces = strings.NewReplacer("{", `\{`, "}", `\}`)
+
+// compileText fills in {env.*} and {file.*}, which are read once, at the load.
+// It also returns the text in a normal form, in which equal settings are equal.
+func compileText(text string) (template.Template, string, error) {
+	var normal strings.Builder
+	for _, part := range template.Parse(text).Parts() {
+		name := part.Text
+		header, isHeader := strings.CutPrefix(name, headerPlaceholder)
+		switch {
+		case !part.Placeholder:
+			normal.WriteString(braces.Replace(part.Text))
+		case strings.HasPrefix(name, "env."), strings.HasPrefix(name, "file."):
+			value, _ := caddy.NewReplacer().GetString(name)
+			if strings.TrimSpace(value) == "" {
+				return template.Template{}, "", fmt.Errorf("{%s} is empty or cannot be read: set it before Caddy starts", name)
+			}
+			normal.WriteString(braces.Replace(value))
+		case strings.HasPrefix(name, "header."):
+			return template.Template{}, "", fmt.Errorf("{%s} is not a placeholder here: write {http.request.%s}", name, name)
+		case isHeader:
+			normal.WriteString("{" + headerPlaceholder + http.CanonicalHeaderKey(header) + "}")
+		default:
+			normal.WriteString("{" + name + "}")
+		}
+	}
+	return template.Parse(normal.String()), normal.String(), nil
+}
+
+func compileTexts(texts []string) ([]template.Template, []string, error) {
+	templates, normal := make([]template.Template, len(texts)), make([]string, len(texts))
+	for i, text := range texts {
+		var err error
+		if templates[i], normal[i], err = compileText(text); err != nil {
+			return nil, nil, err
+		}
+	}
+	return templates, normal, nil
+}
+
+// compileSources is for settings whose values must be the same on every retry.
+func compileSources(texts []string) ([]template.Template, []string, error) {
+	templates, normal, err := compileTexts(texts)
+	for i, t := range templates {
+		if strings.TrimSpace(normal[i]) == "" {
+			return nil, nil, errors.New("a value is empty: write a placeholder or some text")
+		}
+		for _, name := range t.Names() {
+			if changesOnRetry(name) {
+				return nil, nil, fmt.Errorf("{%s} is not the same on every retry, so each would run again: use a value that is", name)
+			}
+		}
+	}
+	return templates, normal, err
+}
+
+func changesOnRetry(name string) bool {
+	switch name {
+	case "http.request.uuid", "http.request.remote", "http.request.remote.port", "http.request.duration", "http.request.duration_ms":
+		return true
+	}
+	return strings.HasPrefix(name, "time.") || strings.HasPrefix(name, "http.idempotency.")
+}
+
+// secret resolves a setting that is read once, and may not be empty.
+func secret(text string) (string, error) {
+	t, _, err := compileText(text)
+	if err != nil {
+		return "", err
+	}
+	var value strings.Builder
+	for _, part := range t.Parts() {
+		if part.Placeholder {
+			// Not named, since it may be a secret that only looks like one.
+			return "", errors.New(`only {env.*} and {file.*} placeholders work here: write \{ for a brace that is part of the value`)
+		}
+		value.WriteString(part.Text)
+	}
+	if strings.TrimSpace(value.String()) == "" {
+		return "", errors.New("it is empty: give a value, or an {env.*} or {file.*} placeholder that has one")
+	}
+	return value.String(), nil
+}
+
+func secrets(texts []string) ([]string, error) {
+	values := make([]string, len(texts))
+	for i, text := range texts {
+		var err error
+		if values[i], err = secret(text); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}

@@ -1,0 +1,60 @@
+// Package archive exports and imports a whole store as NDJSON, in one format
+// for every kind of store.
+//
+// A line is {"type":…,"crc32c":…,"data":{…}}, where the checksum covers data
+// without spacing. The first line is a header and the last an end, which counts
+// the record and audit lines between them.
+package archive
+
+import (
+	"hash/crc32"
+	"time"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/seal"
+)
+
+// Format is the version that exports are written in.
+const Format = 1
+
+const (
+	headerLine = "header"
+	recordLine = "record"
+	auditLine  = "audit"
+	endLine    = "end"
+)
+
+// Header begins an export.
+type Header struct {
+	Format    int       `json:"format"`
+	CreatedAt time.Time `json:"created_at"`
+	// Revision is not below any version in the export.
+	Revision uint64 `json:"revision"`
+	// Records may be an estimate.
+	Records int64 `json:"records"`
+}
+
+type entry struct {
+	record.Record
+	Response []byte `json:"response,omitempty"`
+}
+
+type totals struct {
+	Records int64 `json:"records"`
+	Audit   int64 `json:"audit"`
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// reseal puts an entry under the newest key. It reports false, and leaves the
+// entry as it is, if no key opens it: its key must stay spent all the same.
+func (e *entry) reseal(keys seal.Keyring) bool {
+	opened := e.Record
+	response, err := keys.OpenResponse(e.ID, e.Response)
+	if err != nil || keys.OpenFingerprint(&opened) != nil {
+		return false
+	}
+	keys.SealFingerprint(&opened)
+	e.Record, e.Response = opened, keys.SealResponse(e.ID, response)
+	return true
+}

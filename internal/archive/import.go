@@ -1,0 +1,201 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	json "github.com/go-json-experiment/json/v1"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/engine"
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+const (
+	// Writes share a sync only if they wait together.
+	importWorkers = 256
+	// importMemory bounds the lines that wait for the store.
+	importMemory = 64 << 20
+	maxListed    = 100
+)
+
+// Summary is what an import did.
+type Summary struct {
+	Imported int64 `json:"imported"`
+	// Skipped counts the records that were there already, or have expired.
+	Skipped int64 `json:"skipped"`
+	// SkippedIDs names some of them: at most 100.
+	SkippedIDs []record.ID `json:"skipped_ids"`
+	// Undecryptable counts the records that no configured key opens.
+	Undecryptable int64 `json:"undecryptable"`
+	Audit         int64 `json:"audit"`
+}
+
+// Import adds an export's records and audit entries, and overwrites nothing.
+// What came before a fault stays, so importing again is safe and completes it.
+func Import(ctx context.Context, into *engine.Engine, from io.Reader) (Summary, error) {
+	im := &importer{
+		engine: into, reader: newReader(from), memory: semaphore.NewWeighted(importMemory),
+		schemes: map[string]record.Digest{}, summary: Summary{SkippedIDs: []record.ID{}},
+	}
+	for name, namespace := range into.Namespaces {
+		im.schemes[name] = namespace.Scheme
+	}
+	work, failed := errgroup.WithContext(ctx)
+	work.SetLimit(importWorkers)
+	im.work = work
+	err := im.readAll(failed)
+	err = cmp.Or(work.Wait(), err)
+	return im.summary, err
+}
+
+type importer struct {
+	engine  *engine.Engine
+	reader  *reader
+	work    *errgroup.Group
+	memory  *semaphore.Weighted
+	schemes map[string]record.Digest
+	seen    totals
+
+	mu      sync.Mutex
+	summary Summary
+}
+
+func (im *importer) readAll(ctx context.Context) error {
+	if err := im.readHeader(ctx); err != nil {
+		return err
+	}
+	for {
+		l, err := im.reader.next()
+		switch {
+		case errors.Is(err, io.EOF):
+			err = im.reader.fault(errors.New("the export is cut short after this line: it has no end line"))
+		case err != nil:
+		case l.Type == recordLine:
+			err = im.addRecord(ctx, l)
+		case l.Type == auditLine:
+			err = im.addAudit(ctx, l)
+		case l.Type == endLine:
+			return im.readEnd(l)
+		default:
+			err = im.reader.fault(fmt.Errorf("a line of type %.20q does not belong here", l.Type))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (im *importer) readHeader(ctx context.Context) error {
+	l, err := im.reader.next()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	var header Header
+	if l.Type != headerLine || json.Unmarshal(l.Data, &header) != nil {
+		return im.reader.fault(errors.New("an export begins with a header line, and this has none"))
+	}
+	if header.Format != Format {
+		return im.reader.fault(fmt.Errorf("the export is in format %d, and this build reads format %d: run a newer build", header.Format, Format))
+	}
+	// No version that an operator saw in the old store may come again here.
+	return im.engine.Store.Advance(ctx, header.Revision)
+}
+
+func (im *importer) readEnd(l line) error {
+	var want totals
+	if err := json.Unmarshal(l.Data, &want); err != nil {
+		return im.reader.fault(err)
+	}
+	if want != im.seen {
+		return im.reader.fault(fmt.Errorf("lines are missing or doubled: the export should have %d records and %d audit entries, and has %d and %d",
+			want.Records, want.Audit, im.seen.Records, im.seen.Audit))
+	}
+	if _, err := im.reader.next(); !errors.Is(err, io.EOF) {
+		return im.reader.fault(errors.New("there is more after the end line: import one export at a time"))
+	}
+	return nil
+}
+
+func (im *importer) addRecord(ctx context.Context, l line) error {
+	var e entry
+	if err := cmp.Or(json.Unmarshal(l.Data, &e), e.check()); err != nil {
+		return im.reader.fault(fmt.Errorf("the record is not valid: %w", err))
+	}
+	if err := im.checkScheme(ctx, &e.Record); err != nil {
+		return err
+	}
+	im.seen.Records++
+	return im.start(ctx, len(l.Data), func() error {
+		if err := im.engine.Store.Admit(ctx, e.Caller); errors.Is(err, store.ErrNoRoom) {
+			return err
+		}
+		readable := e.reseal(im.engine.Keys)
+		added, err := im.engine.Import(ctx, e.Record, e.Response)
+		if err == nil {
+			im.count(e.ID, added, readable)
+		}
+		return err
+	})
+}
+
+func (im *importer) checkScheme(ctx context.Context, r *record.Record) error {
+	scheme, known := im.schemes[r.Namespace]
+	if !known {
+		im.schemes[r.Namespace] = r.Scheme
+		return im.engine.CheckScheme(ctx, r.Namespace, r.Scheme)
+	}
+	if scheme != r.Scheme {
+		return im.reader.fault(fmt.Errorf("the records of namespace %q were made with %w, so their retries would not find them: "+
+			"configure the namespace as it was", r.Namespace, engine.ErrScheme))
+	}
+	return nil
+}
+
+func (im *importer) count(id record.ID, added, readable bool) {
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	if !readable {
+		im.summary.Undecryptable++
+	}
+	if added {
+		im.summary.Imported++
+	} else if im.summary.Skipped++; im.summary.Skipped <= maxListed {
+		im.summary.SkippedIDs = append(im.summary.SkippedIDs, id)
+	}
+}
+
+func (im *importer) addAudit(ctx context.Context, l line) error {
+	var audit record.Audit
+	if err := json.Unmarshal(l.Data, &audit); err != nil {
+		return im.reader.fault(fmt.Errorf("the audit entry is not valid: %w", err))
+	}
+	im.seen.Audit++
+	return im.start(ctx, len(l.Data), func() error {
+		_, err := im.engine.Store.Swap(ctx, store.Change{Record: record.Record{ID: audit.RecordID}, Audit: &audit, AuditOnly: true})
+		if err == nil {
+			im.mu.Lock()
+			defer im.mu.Unlock()
+			im.summary.Audit++
+		}
+		return err
+	})
+}
+
+func (im *importer) start(ctx context.Context, size int, write func() error) error {
+	weight := int64(min(size, importMemory))
+	if err := im.memory.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	im.work.Go(func() error {
+		defer im.memory.Release(weight)
+		return write()
+	})
+	return nil
+}

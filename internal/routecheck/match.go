@@ -1,0 +1,108 @@
+package routecheck
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+)
+
+// matcherSet is the conditions of a set that can be reasoned about. Each
+// answer below errs towards "a request may pass through both".
+type matcherSet struct {
+	paths, hosts, methods []string
+	not                   []matcherSet
+	// opaque says that there are other conditions too.
+	opaque bool
+}
+
+func (s *matcherSet) add(matcher caddy.Module) {
+	switch matcher := matcher.(type) {
+	case *caddyhttp.MatchPath:
+		s.paths = *matcher
+	case *caddyhttp.MatchHost:
+		s.hosts = *matcher
+	case *caddyhttp.MatchMethod:
+		s.methods = *matcher
+	case *caddyhttp.MatchNot:
+		s.not = matcherSets(matcher.MatcherSets, matcher.MatcherSetsRaw)
+	default:
+		s.opaque = true
+	}
+}
+
+// disjoint reports whether no request can match both routes.
+func disjoint(a, b *route) bool {
+	samePath := a.rewrites == b.rewrites
+	return everyPair(a.matchers, b.matchers, func(x, y matcherSet) bool {
+		return samePath && everyPair(x.paths, y.paths, apart) || everyPair(x.hosts, y.hosts, apart) ||
+			everyPair(x.methods, y.methods, apart) || x.excludes(y, samePath) || y.excludes(x, samePath)
+	})
+}
+
+// implies reports whether every request that matches a matches b.
+func implies(a, b *route) bool {
+	return eachInSome(a.matchers, b.matchers, func(x, y matcherSet) bool { return x.within(y, a.rewrites == b.rewrites) })
+}
+
+func (s matcherSet) excludes(other matcherSet, samePath bool) bool {
+	return slices.ContainsFunc(s.not, func(negated matcherSet) bool { return other.within(negated, samePath) })
+}
+
+func (s matcherSet) within(other matcherSet, samePath bool) bool {
+	return !other.opaque && other.not == nil &&
+		(other.paths == nil || samePath && eachInSome(s.paths, other.paths, covered)) &&
+		(other.hosts == nil || eachInSome(s.hosts, other.hosts, strings.EqualFold)) &&
+		(other.methods == nil || eachInSome(s.methods, other.methods, strings.EqualFold))
+}
+
+func everyPair[T any](a, b []T, holds func(T, T) bool) bool {
+	fails := func(x T) bool { return slices.ContainsFunc(b, func(y T) bool { return !holds(x, y) }) }
+	return len(a) > 0 && len(b) > 0 && !slices.ContainsFunc(a, fails)
+}
+
+func eachInSome[T any](a, b []T, holds func(T, T) bool) bool {
+	fails := func(x T) bool { return !slices.ContainsFunc(b, func(y T) bool { return holds(x, y) }) }
+	return len(a) > 0 && !slices.ContainsFunc(a, fails)
+}
+
+// wild is what makes a pattern more than its own text.
+const wild = `*?[]\{}%`
+
+// apart reports whether two patterns differ at their fixed starts or ends.
+func apart(a, b string) bool {
+	a, b = strings.ToLower(a), strings.ToLower(b)
+	if !strings.ContainsAny(b, wild) {
+		a, b = b, a
+	}
+	headA, tailA := ends(a)
+	headB, tailB := ends(b)
+	switch {
+	case !strings.ContainsAny(b, wild):
+		return a != b
+	case !strings.ContainsAny(a, wild):
+		return !strings.HasPrefix(a, headB) || !strings.HasSuffix(a, tailB)
+	default:
+		return !strings.HasPrefix(headA, headB) && !strings.HasPrefix(headB, headA) ||
+			!strings.HasSuffix(tailA, tailB) && !strings.HasSuffix(tailB, tailA)
+	}
+}
+
+func ends(pattern string) (head, tail string) {
+	first := strings.IndexAny(pattern, wild)
+	if first < 0 {
+		return pattern, pattern
+	}
+	if strings.Contains(pattern, "%") {
+		return pattern[:first], ""
+	}
+	return pattern[:first], pattern[strings.LastIndexAny(pattern, wild)+1:]
+}
+
+// covered reports whether every path that matches a pattern matches the wider one.
+func covered(pattern, wider string) bool {
+	pattern, wider = strings.ToLower(pattern), strings.ToLower(wider)
+	prefix, open := strings.CutSuffix(wider, "*")
+	return pattern == wider || open && !strings.ContainsAny(prefix, wild) && strings.HasPrefix(pattern, prefix)
+}
