@@ -183,8 +183,14 @@ func (s *Store) Stats(context.Context) (stats store.Stats, err error) {
 	return stats, err
 }
 
+// maxFloor keeps the revision far from wrapping round to zero.
+const maxFloor = 1 << 62
+
 // Advance implements [store.Store].
 func (s *Store) Advance(_ context.Context, floor uint64) error {
+	if floor > maxFloor {
+		return fmt.Errorf("revision %d is too large: the most is %d", floor, uint64(maxFloor))
+	}
 	return s.guard(func() error {
 		for {
 			last := s.revision.Load()

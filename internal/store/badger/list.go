@@ -54,6 +54,9 @@ func (v view) positionsByKey(query *store.Query) (positions []store.Position, er
 // positionsByIndex returns the first matches of each kind of record. The
 // index has one run, in list order, for each namespace, state and cause.
 func (v view) positionsByIndex(query *store.Query) (positions []store.Position) {
+	if strings.Contains(query.Label.Name+query.Label.Value, "\x00") {
+		return nil // no label holds one, and it would be read as the end of a part of the key
+	}
 	for _, pending := range v.pending {
 		if query.Matches(pending) {
 			positions = append(positions, store.PositionOf(pending))
