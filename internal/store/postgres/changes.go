@@ -26,15 +26,18 @@ const lockSQL = `
 	from (select pg_advisory_xact_lock_shared(` + revisionLock + `) offset 0) as first, unnest($1::int[]) as hash`
 
 // swapSQL returns the place and the revision of each change that it made.
+// It finds each row once and then goes by its address: a join on id that was
+// planned while the table was empty would read the whole index.
 const swapSQL = `
 	with change as (
-		select c.*, nextval('idempotency_revisions') as revision
+		select c.*, found.ctid as address, nextval('idempotency_revisions') as revision
 		from unnest($1::text[], $2::bigint[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::text[],
 			$8::timestamptz[], $9::timestamptz[], $10::timestamptz[], $11::timestamptz[],
 			$12::jsonb[], $13::json[], $14::bool[], $15::bytea[])
 		with ordinality as c (id, expected, version, namespace, key, state, cause,
 			created_at, updated_at, timer_at, lookup_at, labels, record, has_response, response, n)
-		where c.expected <> 0 or (select true from idempotency_records r where r.id = c.id) is null
+		left join lateral (select ctid, revision from idempotency_records r where r.id = c.id limit 1) found on true
+		where c.expected = coalesce(found.revision, 0)
 	), inserted as (
 		insert into idempotency_records (id, revision, version, namespace, key, state, cause,
 			created_at, updated_at, timer_at, lookup_at, labels, record, response)
@@ -48,11 +51,11 @@ const swapSQL = `
 			created_at = c.created_at, updated_at = c.updated_at, timer_at = c.timer_at, lookup_at = c.lookup_at,
 			labels = c.labels, record = c.record,
 			response = case when c.has_response then coalesce(c.response, r.response) end
-		from change c where c.expected <> 0 and c.state <> '' and r.id = c.id and r.revision = c.expected
+		from change c where c.state <> '' and r.ctid = c.address and r.revision = c.expected
 		returning c.n, c.revision
 	), deleted as (
 		delete from idempotency_records r
-		using change c where c.expected <> 0 and c.state = '' and r.id = c.id and r.revision = c.expected
+		using change c where c.state = '' and r.ctid = c.address and r.revision = c.expected
 		returning c.n, c.revision
 	)
 	select n, revision from change where expected = 0

@@ -16,11 +16,12 @@ const (
 	beginGetSQL = `select pg_is_in_recovery(), pg_postmaster_start_time(), clock_timestamp(),
 		set_config('plan_cache_mode', 'force_generic_plan', true), ` + indexesOnly
 
+	// Planned as a plain join while the table is empty, this would read the whole index for ever after.
 	getSQL = `
 		select ` + rowColumns + `, n, coalesce(octet_length(response), 0),
 			case when octet_length(response) <= max_response then response end
-		from unnest($1::text[], $2::int[]) with ordinality as wanted (id, max_response, n)
-		join idempotency_records using (id)`
+		from unnest($1::text[], $2::int[]) with ordinality as wanted (wanted_id, max_response, n),
+		lateral (select * from idempotency_records r where r.id = wanted_id limit 1) found`
 )
 
 // get is a read of one record.
