@@ -34,14 +34,15 @@ type Total struct {
 
 // DryRun is what observe has seen since the process started.
 type DryRun struct {
+	Since     time.Time  `json:"since"`
 	Totals    []Total    `json:"totals"`
 	Sightings []Sighting `json:"sightings"`
 }
 
-var dryRun struct {
+var dryRun = struct {
 	sync.Mutex
 	DryRun
-}
+}{DryRun: DryRun{Since: time.Now().UTC()}}
 
 // Observed adds a request to the dry run's summary.
 func Observed(seen Sighting) {
@@ -73,7 +74,7 @@ func Observed(seen Sighting) {
 // DryRunSoFar returns the summary, with the largest counts first.
 func DryRunSoFar() DryRun {
 	dryRun.Lock()
-	summary := DryRun{append([]Total{}, dryRun.Totals...), append([]Sighting{}, dryRun.Sightings...)}
+	summary := DryRun{dryRun.Since, append([]Total{}, dryRun.Totals...), append([]Sighting{}, dryRun.Sightings...)}
 	dryRun.Unlock()
 	slices.SortStableFunc(summary.Totals, func(a, b Total) int { return cmp.Compare(b.Count, a.Count) })
 	slices.SortStableFunc(summary.Sightings, func(a, b Sighting) int { return cmp.Compare(b.Count, a.Count) })
