@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/identity"
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/response"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store/badger"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store/postgres"
+)
+
+func fillBadger(ctx context.Context, path string, count int) error {
+	s, err := badger.Open(badger.Options{Path: path})
+	if err != nil {
+		return err
+	}
+	return errors.Join(fill(ctx, s, count), s.Close())
+}
+
+func fillPostgres(ctx context.Context, dsn string, count int) error {
+	s, err := postgres.Open(ctx, postgres.Options{DSN: dsn})
+	if err != nil {
+		return err
+	}
+	return errors.Join(fill(ctx, s, count), s.Close())
+}
+
+// fill stores the records that so many of the benchmark's requests would leave.
+func fill(ctx context.Context, s store.Store, count int) error {
+	fmt.Fprintf(os.Stderr, "storing %d records\n", count)
+	answer := (&response.Response{Status: http.StatusCreated, Body: []byte(responseBody), Header: http.Header{
+		"Content-Type": {"application/json"}, "Date": {time.Now().UTC().Format(http.TimeFormat)}, "Via": {"1.1 Caddy"},
+	}}).Encode()
+	content := identity.Content{Path: "/pay", Body: sha256.Sum256([]byte(requestBody(200)))}
+	request := record.Request{
+		Namespace: "default", Caller: identity.Caller("default", []string{credential}), Method: http.MethodPost, Path: content.Path,
+		Scheme:       identity.Scheme([]string{"{http.request.header.Authorization}"}, []string{"Idempotency-Key"}),
+		KeepResponse: 30 * 24 * time.Hour,
+	}
+	var next atomic.Int64
+	workers, ctx := errgroup.WithContext(ctx)
+	for range 1024 {
+		workers.Go(func() error {
+			for number := int(next.Add(1) - 1); number < count && ctx.Err() == nil; number = int(next.Add(1) - 1) {
+				claim := record.Claim{Request: request, Attempt: 1 << 63, Timeout: time.Minute}
+				claim.Request.Key = keyOf(seededPrefix, number)
+				id := identity.ID(request.Caller, []string{claim.Request.Key})
+				claim.Request.Fingerprint = identity.Fingerprint(id, &content)
+
+				at := record.Moment{Now: time.Now().UTC().Truncate(time.Microsecond)}
+				claimed := record.Step(record.Record{ID: id}, &claim, at).Record
+				finish := record.Finish{Claimed: &claimed, Outcome: record.OutcomeConfirmed, Answer: record.Answer{Status: http.StatusCreated, Kept: true}}
+				if _, err := s.Swap(ctx, store.Change{Record: record.Step(claimed, &finish, at).Record, Response: answer}); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		})
+	}
+	return workers.Wait()
+}
