@@ -36,7 +36,10 @@ const stalledSQL = `
 	select exists (select from pg_stat_activity
 		where wait_event = 'SyncRep' and usename = session_user and query_start < clock_timestamp() - interval '1s')`
 
-var errStalled = errors.New("commits are waiting for a synchronous standby: bring it back, or name another")
+var (
+	errStalled  = errors.New("commits are waiting for a synchronous standby: bring it back, or name another")
+	errUnproven = errors.New("cannot show that the record would survive a failover")
+)
 
 // beginWrite returns a batch that opens a transaction.
 func (db *database) beginWrite(ctx context.Context, conn *pgx.Conn) (*pgx.Batch, error) {
@@ -106,13 +109,10 @@ func (db *database) awaitReplication(ctx context.Context, conn *pgx.Conn) error 
 	err := db.write(ctx, conn, func(batch *pgx.Batch) {
 		batch.Queue(`update ` + versionTable + ` set version = version`)
 	})
-	if errors.Is(err, store.ErrUncertain) {
-		return fmt.Errorf("%w: %s", errUnproven, err.Error())
-	}
 	if err == nil {
 		db.replicated.Store(epoch)
+	} else if !errors.Is(err, errStalled) {
+		err = fmt.Errorf("%w: %s", errUnproven, err.Error()) // not wrapped: a read is never uncertain
 	}
 	return err
 }
-
-var errUnproven = errors.New("cannot show that the record has reached the synchronous standby")

@@ -44,6 +44,10 @@ func (l *link) use(ctx context.Context, work func(*pgx.Conn) error) error {
 	if reused && l.conn == nil && ctx.Err() == nil && !errors.Is(err, store.ErrUncertain) {
 		err = l.try(ctx, work)
 	}
+	if err != nil && ctx.Err() != nil && !errors.Is(err, store.ErrUncertain) {
+		// Not wrapped: it is our context that ended, and callers could take it for theirs.
+		err = fmt.Errorf("no answer in time: %s", err.Error())
+	}
 	if err != nil && (l.conn == nil || errors.Is(err, errStalled)) {
 		err = fmt.Errorf("%w: %w", errUnavailable, err)
 		l.db.report(err)
