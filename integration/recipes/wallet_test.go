@@ -1,0 +1,92 @@
+package recipes
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/caddyidempotency/caddy-idempotency/integration/harness"
+)
+
+const walletSecret = "wallet secret, for tests only"
+
+func startWallet(t testing.TB, backend *harness.Ledger, env ...string) site {
+	return startRecipe(t, "wallet", backend, append(env, "WALLET_SECRET="+walletSecret, "LEDGER_TOKEN="+ledgerToken)...)
+}
+
+func callWallet(s site, operation, body string, headers ...string) harness.Reply {
+	mac := hmac.New(sha256.New, []byte(walletSecret))
+	mac.Write([]byte(body))
+	return s.post("/wallet/"+operation, body, append([]string{"X-Signature", hex.EncodeToString(mac.Sum(nil))}, headers...)...)
+}
+
+func wantWallet(t *testing.T, reply harness.Reply, code int, status, requestID string) (answer walletMessage) {
+	t.Helper()
+	err := json.Unmarshal([]byte(reply.Body), &answer)
+	if err != nil || reply.Status != code || answer.Status != status || answer.RequestID != requestID {
+		t.Fatalf("want %d %s for request %q, got %v", code, status, requestID, reply)
+	}
+	return answer
+}
+
+func TestWalletSpeaksTheProvidersDialect(t *testing.T) {
+	t.Parallel()
+	ledger := startWalletLedger(t, nil)
+	s, debit := startWallet(t, ledger.Ledger), example(t, "bodies/wallet-debit.json")
+	retry := edit(debit, "req-1", `r\"<{env.HOME}`, "1772442900", "1772442905")
+
+	wantWallet(t, callWallet(s, "debit", debit), http.StatusOK, "OK", "req-1")
+	if answer := wantWallet(t, callWallet(s, "debit", retry), http.StatusOK, "OK", `r"<{env.HOME}`); answer.Balance != openingBalance-1250 {
+		t.Errorf("the balance is %d", answer.Balance)
+	}
+	wantWallet(t, callWallet(s, "debit", edit(retry, "1250", "1251")), http.StatusUnprocessableEntity, "TRANSACTION_MISMATCH", `r"<{env.HOME}`)
+	wantWallet(t, callWallet(s, "debit", debit, "X-Signature", "00"), http.StatusUnauthorized, "INVALID_SIGNATURE", "req-1")
+	wantWallet(t, callWallet(s, "debit", edit(debit, `"tx-1042"`, "null")), http.StatusBadRequest, "INVALID_REQUEST", "req-1")
+	wantWallet(t, callWallet(s, "debit", debit[:70]), http.StatusBadRequest, "INVALID_REQUEST", "")
+	for _, spelling := range []string{"/debit", "DEBIT"} {
+		wantWallet(t, callWallet(s, spelling, debit), http.StatusUnprocessableEntity, "TRANSACTION_MISMATCH", "req-1")
+	}
+	ledger.WantTotal(t, 1)
+
+	for range 2 {
+		if answer := wantWallet(t, callWallet(s, "rollback", debit), http.StatusOK, "OK", "req-1"); answer.Balance != openingBalance {
+			t.Errorf("after the rollback, the balance is %d", answer.Balance)
+		}
+		wantWallet(t, callWallet(s, "debit", edit(debit, "tx-1042", "tx-2", "1250", "999999")), http.StatusOK, "INSUFFICIENT_FUNDS", "req-1")
+	}
+	ledger.WantTotal(t, 3)
+}
+
+func TestWalletGivesNoVerdictThatTheLedgerHasNot(t *testing.T) {
+	t.Parallel()
+	backend := harness.StartLedger(t, nil)
+	s, sample := startWallet(t, backend, "RECONCILE_AFTER=1h"), example(t, "bodies/wallet-debit.json")
+	answers := []http.HandlerFunc{
+		harness.Respond(http.StatusOK, `{"status":"PROCESSING"}`),
+		harness.Respond(http.StatusOK, `{"status":"OK"`),
+		harness.Respond(http.StatusOK, ``),
+		harness.Respond(http.StatusFound, ``),
+		harness.Respond(http.StatusInternalServerError, `{"status":"INSUFFICIENT_FUNDS"}`),
+		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+	}
+	for i, answer := range answers {
+		backend.Answer(answer)
+		debit := edit(sample, "tx-1042", fmt.Sprint("tx-", i))
+		if reply := callWallet(s, "debit", debit); reply.State() != "unknown" {
+			t.Errorf("answer %d: want unknown, got %v", i, reply)
+		}
+		wantWallet(t, callWallet(s, "debit", debit), http.StatusServiceUnavailable, "RETRY", "req-1")
+	}
+	backend.WantTotal(t, len(answers))
+}
+
+func BenchmarkWallet(b *testing.B) {
+	s, sample := startWallet(b, startWalletLedger(b, nil).Ledger), example(b, "bodies/wallet-debit.json")
+	benchmarkRecipe(b, func(number int64) harness.Reply {
+		return callWallet(s, "credit", edit(sample, "tx-1042", fmt.Sprint("tx-", number)))
+	})
+}
