@@ -1,0 +1,76 @@
+package integration
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/caddyidempotency/caddy-idempotency/integration/harness"
+)
+
+func TestObserveThenEnforceWithAWarmStore(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, nil)
+	config := func(settings string) harness.Config {
+		config := harness.Before(ledger, settings)
+		config.Site += "\nlog\nidempotency_console /ops/*" + consoleSettings
+		return config
+	}
+	s := consoleSite{harness.Start(t, config("observe")), t, ledger}
+	const warning = "this namespace protects nothing"
+	if !strings.Contains(s.Log(), warning) {
+		t.Error("there is no warning at the start")
+	}
+
+	first := s.Client.Post("k", "{}").WantFirst(t, http.StatusCreated)
+	if first.State() != "confirmed" {
+		t.Errorf("a first request is not recorded as usual: %v", first)
+	}
+	for range 3 {
+		s.Client.Post("k", "{}").WantFirst(t, http.StatusCreated)
+	}
+	s.Client.Post("", "{}", "User-Agent", "old-till/1.4").WantFirst(t, http.StatusCreated)
+	s.wantPage(s.get("support", "/ops/"), http.StatusOK,
+		"nothing is protected in “default”", `id="duplicates">3<`, `id="refused">1<`, "127.0.0.1", "old-till/1.4", "No key")
+	harness.Eventually(t, "the access log marks each as observed", func() bool {
+		marked := 0
+		for line := range strings.Lines(s.Log()) {
+			if strings.Contains(line, "handled request") && strings.Contains(line, `"observed":true`) {
+				marked++
+			}
+		}
+		return marked == 4
+	})
+
+	if err := s.Reload(config("")); err != nil {
+		t.Fatal(err)
+	}
+	s.Client.Post("k", "{}").WantReplayOf(t, first)
+	s.Client.Post("", "{}").WantProblem(t, http.StatusBadRequest, "KEY_MISSING")
+	if strings.Contains(s.get("support", "/ops/").Body, "Dry run") || strings.Count(s.Log(), warning) != 1 {
+		t.Error("the dry run is still announced")
+	}
+	s.Restart()
+	s.Client.Post("k", "{}").WantReplayOf(t, first)
+	ledger.WantTotal(t, 5)
+}
+
+func TestObserveStillVerifies(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, nil)
+	proxy := harness.Start(t, harness.Before(ledger, "observe\nmax_request_body 1KiB\nverify hmac_sha256 shared-secret {\nheader X-Signature\n}"))
+	mac := hmac.New(sha256.New, []byte("shared-secret"))
+	mac.Write([]byte("{}"))
+	signature := hex.EncodeToString(mac.Sum(nil))
+	for _, key := range []string{"k", "k", ""} {
+		proxy.Client.Post(key, "{}", "X-Signature", signature).WantFirst(t, http.StatusCreated)
+		proxy.Client.Post(key, "{ }", "X-Signature", signature).WantProblem(t, http.StatusUnauthorized, "SIGNATURE_INVALID")
+		proxy.Client.Post(key, "{}").WantProblem(t, http.StatusUnauthorized, "SIGNATURE_INVALID")
+	}
+	// A body that is too large to check must not pass unchecked.
+	proxy.Client.Post("large", strings.Repeat("x", 2048)).WantProblem(t, http.StatusRequestEntityTooLarge, "REQUEST_TOO_LARGE")
+	ledger.WantTotal(t, 3)
+}
