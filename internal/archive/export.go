@@ -33,7 +33,7 @@ func Export(ctx context.Context, from store.Store, keys seal.Keyring, to io.Writ
 type exporter struct {
 	out     *bufio.Writer
 	keys    seal.Keyring
-	totals  totals
+	totals  Totals
 	data    bytes.Buffer
 	encoder *json.Encoder
 }
@@ -54,7 +54,7 @@ func (e *exporter) Audit(audit record.Audit) error {
 	return writeLine(e, auditLine, &audit)
 }
 
-func writeLine[T Header | entry | record.Audit | totals](e *exporter, kind string, value *T) error {
+func writeLine[T Header | entry | record.Audit | Totals](e *exporter, kind string, value *T) error {
 	e.data.Reset()
 	if err := e.encoder.Encode(value); err != nil {
 		return err

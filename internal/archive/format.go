@@ -39,7 +39,8 @@ type entry struct {
 	Response []byte `json:"response,omitempty"`
 }
 
-type totals struct {
+// Totals ends an export, and counts its lines.
+type Totals struct {
 	Records int64 `json:"records"`
 	Audit   int64 `json:"audit"`
 }

@@ -61,66 +61,26 @@ type importer struct {
 	work    *errgroup.Group
 	memory  *semaphore.Weighted
 	schemes map[string]record.Digest
-	seen    totals
 
 	mu      sync.Mutex
 	summary Summary
 }
 
 func (im *importer) readAll(ctx context.Context) error {
-	if err := im.readHeader(ctx); err != nil {
+	header, err := im.reader.header()
+	if err != nil {
 		return err
-	}
-	for {
-		l, err := im.reader.next()
-		switch {
-		case errors.Is(err, io.EOF):
-			err = im.reader.fault(errors.New("the export is cut short after this line: it has no end line"))
-		case err != nil:
-		case l.Type == recordLine:
-			err = im.addRecord(ctx, l)
-		case l.Type == auditLine:
-			err = im.addAudit(ctx, l)
-		case l.Type == endLine:
-			return im.readEnd(l)
-		default:
-			err = im.reader.fault(fmt.Errorf("a line of type %.20q does not belong here", l.Type))
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (im *importer) readHeader(ctx context.Context) error {
-	l, err := im.reader.next()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	var header Header
-	if l.Type != headerLine || json.Unmarshal(l.Data, &header) != nil {
-		return im.reader.fault(errors.New("an export begins with a header line, and this has none"))
-	}
-	if header.Format != Format {
-		return im.reader.fault(fmt.Errorf("the export is in format %d, and this build reads format %d: run a newer build", header.Format, Format))
 	}
 	// No version that an operator saw in the old store may come again here.
-	return im.engine.Store.Advance(ctx, header.Revision)
-}
-
-func (im *importer) readEnd(l line) error {
-	var want totals
-	if err := json.Unmarshal(l.Data, &want); err != nil {
-		return im.reader.fault(err)
+	if err := im.engine.Store.Advance(ctx, header.Revision); err != nil {
+		return err
 	}
-	if want != im.seen {
-		return im.reader.fault(fmt.Errorf("lines are missing or doubled: the export should have %d records and %d audit entries, and has %d and %d",
-			want.Records, want.Audit, im.seen.Records, im.seen.Audit))
-	}
-	if _, err := im.reader.next(); !errors.Is(err, io.EOF) {
-		return im.reader.fault(errors.New("there is more after the end line: import one export at a time"))
-	}
-	return nil
+	return im.reader.each(func(l line) error {
+		if l.Type == recordLine {
+			return im.addRecord(ctx, l)
+		}
+		return im.addAudit(ctx, l)
+	})
 }
 
 func (im *importer) addRecord(ctx context.Context, l line) error {
@@ -131,7 +91,6 @@ func (im *importer) addRecord(ctx context.Context, l line) error {
 	if err := im.checkScheme(ctx, &e.Record); err != nil {
 		return err
 	}
-	im.seen.Records++
 	return im.start(ctx, len(l.Data), func() error {
 		if err := im.engine.Store.Admit(ctx, e.Caller); errors.Is(err, store.ErrNoRoom) {
 			return err
@@ -176,7 +135,6 @@ func (im *importer) addAudit(ctx context.Context, l line) error {
 	if err := json.Unmarshal(l.Data, &audit); err != nil {
 		return im.reader.fault(fmt.Errorf("the audit entry is not valid: %w", err))
 	}
-	im.seen.Audit++
 	return im.start(ctx, len(l.Data), func() error {
 		_, err := im.engine.Store.Swap(ctx, store.Change{Record: record.Record{ID: audit.RecordID}, Audit: &audit, AuditOnly: true})
 		if err == nil {

@@ -40,12 +40,66 @@ type line struct {
 type reader struct {
 	scanner *bufio.Scanner
 	number  int
+	seen    Totals
 }
 
 func newReader(from io.Reader) *reader {
 	scanner := bufio.NewScanner(transform.NewReader(from, unicode.BOMOverride(transform.Nop)))
 	scanner.Buffer(make([]byte, 256<<10), MaxLine)
 	return &reader{scanner: scanner}
+}
+
+func (r *reader) header() (header Header, err error) {
+	l, err := r.next()
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return header, err
+	case l.Type != headerLine || json.Unmarshal(l.Data, &header) != nil:
+		return header, r.fault(errors.New("an export begins with a header line, and this has none"))
+	case header.Format != Format:
+		return header, r.fault(fmt.Errorf("the export is in format %d, and this build reads format %d: run a newer build", header.Format, Format))
+	default:
+		return header, nil
+	}
+}
+
+// each visits the record and audit lines after the header, and checks the end line.
+func (r *reader) each(visit func(line) error) error {
+	for {
+		l, err := r.next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return r.fault(errors.New("the export is cut short after this line: it has no end line"))
+		case err != nil:
+			return err
+		case l.Type == recordLine:
+			r.seen.Records++
+		case l.Type == auditLine:
+			r.seen.Audit++
+		case l.Type == endLine:
+			return r.end(l)
+		default:
+			return r.fault(fmt.Errorf("a line of type %.20q does not belong here", l.Type))
+		}
+		if err := visit(l); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *reader) end(l line) error {
+	var want Totals
+	if err := json.Unmarshal(l.Data, &want); err != nil {
+		return r.fault(err)
+	}
+	if want != r.seen {
+		return r.fault(fmt.Errorf("lines are missing or doubled: the export should have %d records and %d audit entries, and has %d and %d",
+			want.Records, want.Audit, r.seen.Records, r.seen.Audit))
+	}
+	if _, err := r.next(); !errors.Is(err, io.EOF) {
+		return r.fault(errors.New("there is more after the end line: import one export at a time"))
+	}
+	return nil
 }
 
 // next returns io.EOF after the last line.
@@ -58,6 +112,9 @@ func (r *reader) next() (line, error) {
 		}
 		var l line
 		if err := json.Unmarshal(text, &l); err != nil || l.Type == "" {
+			if err := r.scanner.Err(); err != nil {
+				return l, r.broken(err) // a failed read yields the part of a line before it
+			}
 			return l, r.fault(errors.New("it is cut short or damaged, or not from an export"))
 		}
 		if !l.sound() && (l.Data.Compact() != nil || !l.sound()) {
@@ -67,7 +124,7 @@ func (r *reader) next() (line, error) {
 	}
 	if err := r.scanner.Err(); err != nil {
 		r.number++
-		return line{}, r.fault(fmt.Errorf("the stream is cut short or unreadable: %w", err))
+		return line{}, r.broken(err)
 	}
 	return line{}, io.EOF
 }
@@ -75,6 +132,10 @@ func (r *reader) next() (line, error) {
 func (l *line) sound() bool { return crc32.Checksum(l.Data, castagnoli) == l.CRC32C }
 
 func (r *reader) fault(err error) error { return &LineError{max(r.number, 1), err} }
+
+func (r *reader) broken(err error) error {
+	return r.fault(fmt.Errorf("the stream is cut short or unreadable: %w", err))
+}
 
 // check refuses what this module could not have written.
 func (e *entry) check() error {

@@ -93,7 +93,8 @@ func (r *reconciler) startDue(ctx context.Context) (more bool, failure error) {
 		}
 		leased, err := r.Apply(ctx, id, record.Lease{For: lease}, nil)
 		more, failure = more || leased.Stored, cmp.Or(failure, err)
-		if err != nil || leased.Verdict != record.Applied {
+		// A resend that times out can bring back a look-up from a config that had reconcile.
+		if err != nil || leased.Verdict != record.Applied || r.ledgers[leased.Record.Namespace] == nil {
 			<-r.slots
 			continue
 		}
@@ -115,7 +116,7 @@ func (r *reconciler) reconcile(ctx context.Context, leased *engine.Result) {
 	answer, err := r.lookUp(limited, ledger, unknown, &finding)
 	result := string(finding.Outcome)
 	if err != nil {
-		result, finding.Outcome, finding.Summary = "failed", record.OutcomeUnknown, err.Error()
+		result, finding.Outcome, finding.Summary = telemetry.LookupFailed, record.OutcomeUnknown, err.Error()
 		r.Log.Warn("look-up settled nothing", zap.Stringer("id", unknown.ID), zap.String("key", unknown.Key), zap.Error(err))
 	}
 	telemetry.Lookups.WithLabelValues(unknown.Namespace, result).Inc()

@@ -18,7 +18,7 @@ import (
 // URL backwards through each namespace's template, to learn what to search for.
 func (r *reconciler) checkUnshared(ctx context.Context, target string, id record.ID) error {
 	for namespace, ledger := range r.ledgers {
-		err := eachReading(ledger.URL.Parts(), target, nil, func(values []record.Label) error {
+		err := eachReading(ctx, ledger.URL.Parts(), target, nil, func(values []record.Label) error {
 			return r.findOther(ctx, searches(namespace, values), func(other *record.Record) bool {
 				theirs, _ := renderURL(ledger.URL, other)
 				return other.ID != id && theirs == target
@@ -32,15 +32,17 @@ func (r *reconciler) checkUnshared(ctx context.Context, target string, id record
 }
 
 // eachReading visits every way to give the placeholders values that spell the text.
-func eachReading(parts []template.Part, text string, values []record.Label, visit func([]record.Label) error) error {
+func eachReading(ctx context.Context, parts []template.Part, text string, values []record.Label, visit func([]record.Label) error) error {
 	switch {
+	case ctx.Err() != nil: // a value full of the template's separators has very many readings
+		return fmt.Errorf("cannot tell whether another record has the same URL: %w", ctx.Err())
 	case len(parts) == 0 && text == "":
 		return visit(values)
 	case len(parts) == 0:
 		return nil
 	case !parts[0].Placeholder:
 		if rest, found := strings.CutPrefix(text, parts[0].Text); found {
-			return eachReading(parts[1:], rest, values, visit)
+			return eachReading(ctx, parts[1:], rest, values, visit)
 		}
 		return nil
 	}
@@ -49,7 +51,7 @@ func eachReading(parts []template.Part, text string, values []record.Label, visi
 		if err != nil || escape(value) != text[:end] || identity.CheckText(value) != nil {
 			continue
 		}
-		if err := eachReading(parts[1:], text[end:], append(values, record.Label{Name: parts[0].Text, Value: value}), visit); err != nil {
+		if err := eachReading(ctx, parts[1:], text[end:], append(values, record.Label{Name: parts[0].Text, Value: value}), visit); err != nil {
 			return err
 		}
 	}

@@ -9,9 +9,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 )
 
 const prefix = "caddy_idempotency_"
+
+// LookupFailed is the result of a look-up that got no answer, or could not be made.
+const LookupFailed = "failed"
 
 func counter(name, help string, labels ...string) *prometheus.CounterVec {
 	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
@@ -78,9 +83,7 @@ func Register(registry prometheus.Registerer, observing map[string]bool, health 
 		Name: prefix + "observing", Help: "1 where a namespace only observes, and protects nothing.",
 	}, []string{"namespace"})
 	for namespace, observes := range observing {
-		// An alert on an increase needs a series that starts at zero.
-		Contradictions.WithLabelValues(namespace)
-		Requests.WithLabelValues(namespace, "store_unavailable")
+		startAtZero(namespace)
 		if mode := modes.WithLabelValues(namespace); observes {
 			mode.Set(1)
 		}
@@ -92,6 +95,21 @@ func Register(registry prometheus.Registerer, observing map[string]bool, health 
 		err = errors.Join(err, registry.Register(collector))
 	}
 	return err
+}
+
+// startAtZero makes the series that alerts read: the first event of a new series is no increase.
+func startAtZero(namespace string) {
+	Contradictions.WithLabelValues(namespace)
+	Lookups.WithLabelValues(namespace, LookupFailed)
+	for _, outcome := range record.Outcomes {
+		Lookups.WithLabelValues(namespace, string(outcome))
+	}
+	for _, decision := range []string{"forwarded", "not_forwarded", "store_unavailable"} {
+		Requests.WithLabelValues(namespace, decision)
+	}
+	for _, cause := range record.Causes {
+		BecameUnknown.WithLabelValues(namespace, string(cause))
+	}
 }
 
 var (

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/archive"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store/badger"
+)
+
+func exportCommand(o *options) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export",
+		Short: "Writes a backup of the whole store",
+		Long: "Writes all records and the audit trail as NDJSON, from one snapshot, while the proxy goes on serving.\n" +
+			"The command fails if the export is not whole. The file holds stored responses: guard it like the store.",
+		Example: "  caddy idempotency export --output backup.ndjson\n" +
+			"  caddy idempotency export --path /var/lib/caddy/idempotency --output backup.ndjson",
+		Args: cobra.NoArgs,
+	}
+	target := cmd.Flags().StringP("output", "o", "-", "the file to write, with mode 0600, or - for standard output")
+	path := cmd.Flags().String("path", "", "read this Badger directory of a stopped proxy, and not the admin endpoint")
+
+	cmd.RunE = o.run(func(s *session, cmd *cobra.Command, _ []string) error {
+		if _, err := given(cmd, "output", "path"); err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		if *target == "-" {
+			_, err := s.export(ctx, *path, s.out)
+			return err
+		}
+		// An interrupted export removes its partial file.
+		ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		var totals archive.Totals
+		if err := writeWhole(*target, func(file io.Writer) (err error) {
+			totals, err = s.export(ctx, *path, file)
+			return err
+		}); err != nil {
+			return err
+		}
+		if s.json {
+			return printJSON(s.output, totals, "\n")
+		}
+		s.line(fmt.Sprintf("Exported %d records and %d audit entries to %s.", totals.Records, totals.Audit, *target))
+		return nil
+	})
+	return cmd
+}
+
+// export copies an export, and checks on the way that it is whole.
+func (s *session) export(ctx context.Context, path string, to io.Writer) (totals archive.Totals, err error) {
+	var from io.ReadCloser
+	if path == "" {
+		from, err = s.open(ctx, http.MethodGet, "export", nil)
+	} else {
+		from, err = exportDirectory(ctx, path)
+	}
+	if err != nil {
+		return totals, err
+	}
+	bar := s.progress("Exporting", -1)
+	totals, err = archive.Check(io.TeeReader(from, to), func(done, expected int64) {
+		if done == 1 {
+			bar = s.progress("Exporting", expected)
+		}
+		_ = bar.Set64(min(done, expected)) // expected may be an estimate
+	})
+	_ = bar.Clear()
+	if err = cmp.Or(err, from.Close()); err != nil {
+		err = fmt.Errorf("the export is not whole: %w", err)
+	}
+	return totals, err
+}
+
+// directoryExport is an export under way, which holds its store until it is closed.
+type directoryExport struct {
+	*io.PipeReader
+	store *badger.Store
+}
+
+func (d directoryExport) Close() error { return errors.Join(d.PipeReader.Close(), d.store.Close()) }
+
+// exportDirectory needs no key: what is encrypted stays as it is.
+func exportDirectory(ctx context.Context, path string) (io.ReadCloser, error) {
+	if _, err := os.Stat(filepath.Join(path, "MANIFEST")); err != nil {
+		return nil, fmt.Errorf("there is no Badger store to read in %s: %w", path, err)
+	}
+	store, err := badger.Open(badger.Options{Path: path, MustExist: true})
+	if err != nil {
+		return nil, fmt.Errorf("%w (to export from a running proxy, leave --path out)", err)
+	}
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(archive.Export(ctx, store, nil, writer)) }()
+	return directoryExport{reader, store}, nil
+}
+
+// writeWhole gives a file its name only once all of it is on disk.
+func writeWhole(path string, write func(io.Writer) error) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return errors.New(path + " is not a plain file: name one, or leave --output out to write to standard output")
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-*")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	defer func() { _ = os.Remove(file.Name()) }()
+	if err := cmp.Or(write(file), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	// Not every system can sync a directory.
+	if directory, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = directory.Sync(), directory.Close()
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"encoding/csv"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/admin"
+)
+
+// The limits of a sheet, which is held in memory.
+const (
+	maxSheetRows  = 200_000
+	maxSheetBytes = 256 << 20
+)
+
+// listSheet reads all records first: each label gets a column, and a list that fails prints nothing.
+func listSheet(o output, fetch pager[admin.Record], params url.Values, limit int) error {
+	var records []admin.Record
+	bar := o.progress("Reading", -1)
+	next, err := fetch.follow(params, limit, func(page []admin.Record) error {
+		_ = bar.Add(len(page))
+		if records = append(records, page...); len(records) > maxSheetRows {
+			return fmt.Errorf("over %d records match, which is the limit of --csv: add filters, or --limit %[1]d", maxSheetRows)
+		}
+		return nil
+	})
+	_ = bar.Finish()
+	if err != nil {
+		return err
+	}
+	defer o.noteRest(next)
+	return writeSheet(csv.NewWriter(o.out), records)
+}
+
+func writeSheet(sheet *csv.Writer, records []admin.Record) error {
+	seen := map[string]string{}
+	for i := range records {
+		maps.Copy(seen, records[i].Labels)
+	}
+	labels := slices.Sorted(maps.Keys(seen))
+
+	header := []string{"id", "version", "state", "cause", "created_at", "namespace", "key", "method", "path"}
+	for _, name := range labels {
+		header = append(header, "label."+name)
+	}
+	_ = sheet.Write(append(header, "outcome"))
+	for i := range records {
+		r := &records[i]
+		row := []string{
+			r.ID.String(), cell(number(r.Version)), string(r.State), string(r.Cause), clock(r.CreatedAt),
+			cell(r.Namespace), cell(r.Key), cell(r.Method), cell(r.Path),
+		}
+		for _, name := range labels {
+			row = append(row, cell(r.Labels[name]))
+		}
+		_ = sheet.Write(append(row, ""))
+	}
+	sheet.Flush()
+	return sheet.Error()
+}
