@@ -1,7 +1,6 @@
 package fields
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"hash"
@@ -76,7 +75,10 @@ type encoder struct {
 	hash    hash.Hash
 }
 
-type span struct{ start, end int }
+type span struct {
+	start, end int
+	rank       uint64 // see rankEntries
+}
 
 // mark is a height of the stack.
 type mark struct{ buf, entries int }
@@ -96,21 +98,12 @@ func (e *encoder) pushScalar(tag byte, text []byte) {
 
 // endEntry finishes the name and value that were pushed from start on.
 func (e *encoder) endEntry(start int) {
-	e.entries = append(reserve(e.entries, 1), span{start, len(e.buf)})
+	e.entries = append(reserve(e.entries, 1), span{start: start, end: len(e.buf)})
 }
 
 func (e *encoder) name(entry span) []byte {
 	size, width := binary.Uvarint(e.buf[entry.start:])
 	return e.buf[entry.start+width:][:size]
-}
-
-func (e *encoder) sortEntries(from mark) {
-	slices.SortFunc(e.entries[from.entries:], func(a, b span) int {
-		if order := bytes.Compare(e.name(a), e.name(b)); order != 0 {
-			return order
-		}
-		return a.start - b.start
-	})
 }
 
 // collapse replaces all that lies above from with a tag and the entries' hash.

@@ -14,6 +14,8 @@ type Document struct {
 	plan        *Plan
 	findings    []finding
 	bodyErr     error
+	bodyFormat  format
+	plainText   bool
 	body, query digest
 }
 
@@ -38,6 +40,7 @@ func (p *Plan) Read(m Message) *Document {
 	}
 	if p.NeedsBody() {
 		d.body, d.bodyErr = d.readBody(m)
+		d.plainText = d.bodyErr != nil && d.bodyFormat != multipartFormat && isPlainText(m.Body)
 	}
 	return d
 }
@@ -48,7 +51,8 @@ func (d *Document) readBody(m Message) (digest, error) {
 	}
 	media := parseMediaType(m.ContentType)
 	canonical := d.plan.canonical && media.mayBeReserialized()
-	switch media.formatOf(m.Body) {
+	d.bodyFormat = media.formatOf(m.Body)
+	switch d.bodyFormat {
 	case jsonFormat:
 		return readJSON(m.Body, d.newPass(JSON, canonical))
 	case xmlFormat:
@@ -83,6 +87,13 @@ func (d *Document) Value(path Path) (Value, error) {
 		return d.findings[slot].value, nil
 	}
 }
+
+// IsPlainText reports whether the body did not parse because it is mere words,
+// such as OK, with no trace of a document in which a field could lie.
+func (d *Document) IsPlainText() bool { return d.plainText }
+
+// ReadAs reports whether the body, sound or broken, was taken for this source's format.
+func (d *Document) ReadAs(source Source) bool { return d.bodyFormat.source() == source }
 
 // CanonicalBody returns the digest of what the body means. If ok is false, none
 // was asked for or the body cannot be parsed without loss: compare its bytes.

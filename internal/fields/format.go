@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"mime"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 type format uint8
@@ -15,6 +17,10 @@ const (
 	urlEncodedFormat
 	multipartFormat
 )
+
+func (f format) source() Source {
+	return [...]Source{jsonFormat: JSON, xmlFormat: XML, urlEncodedFormat: Form, multipartFormat: Form}[f]
+}
 
 const (
 	// JSON and XML agree on what white space is.
@@ -76,6 +82,15 @@ func (m mediaType) formatOf(body []byte) format {
 // the bytes are the content even if they look like JSON.
 func (m mediaType) mayBeReserialized() bool {
 	return m.name == "" || m.name == "text/plain" || m.declaredFormat() != unknownFormat
+}
+
+// isPlainText is false for JSON behind a PHP warning, for the start of a body
+// that was cut, and for compressed bytes.
+func isPlainText(body []byte) bool {
+	isTrace := func(r rune) bool {
+		return strings.ContainsRune(`{[<"`, r) || unicode.IsControl(r) && !unicode.IsSpace(r)
+	}
+	return utf8.Valid(body) && !isBlank(trimBOM(body)) && !bytes.ContainsFunc(body, isTrace)
 }
 
 func trimBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte(utf8BOM)) }

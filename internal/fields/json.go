@@ -23,7 +23,9 @@ func readJSON(body []byte, p *pass) (digest, error) {
 	body = trimBOM(body)
 	// The decoder reads a bytes.Buffer in place. Broken text is judged string by
 	// string, so that half an emoji in a memo does not hide the id beside it.
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowInvalidUTF8(true))
+	// Duplicates are found in finishObject: the decoder would keep a map of
+	// names, which doubles the time for a wide object.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	r := jsonReader{pass: p, body: body, decoder: decoder}
 	if err := r.readValue(p.root, 0); err != nil {
 		return digest{}, explainJSONError(err)
@@ -86,7 +88,7 @@ func (r *jsonReader) readScalar(s *selector) error {
 }
 
 func (r *jsonReader) readMembers(s *selector, depth int) error {
-	object := r.mark()
+	object, anyIgnored := r.mark(), false
 	for r.decoder.PeekKind() != '}' {
 		quoted, err := r.decoder.ReadValue()
 		if err != nil {
@@ -98,20 +100,33 @@ func (r *jsonReader) readMembers(s *selector, depth int) error {
 			member, r.canonical = nil, false
 		}
 		start := len(r.buf)
-		if r.canonical {
-			r.pushText(name)
-		}
+		r.pushText(name)
 		valueStart := len(r.buf)
 		if err := r.readValue(member, depth+1); err != nil {
 			return err
 		}
-		if r.canonical {
-			r.finishEntry(start, r.applyRules(member, valueStart))
+		if r.canonical && r.applyRules(member, valueStart) {
+			r.buf, anyIgnored = r.buf[:valueStart], true
 		}
+		r.endEntry(start)
 	}
-	if r.canonical {
-		r.collapseSorted(object, tagObject)
+	return r.finishObject(object, anyIgnored)
+}
+
+// finishObject checks all the names. An ignored member is on the stack as a name alone.
+func (r *jsonReader) finishObject(object mark, anyIgnored bool) error {
+	r.sortEntries(object)
+	if r.repeatsName(object) {
+		return errMemberTwice
 	}
+	if !r.canonical {
+		r.truncate(object)
+		return nil
+	}
+	if anyIgnored {
+		r.dropEntries(object, r.lacksValue)
+	}
+	r.collapse(object, tagObject)
 	return nil
 }
 
@@ -187,10 +202,8 @@ func (r *jsonReader) unquote(quoted []byte) (text []byte, ok bool) {
 
 func explainJSONError(err error) error {
 	switch {
-	case errors.Is(err, errTooDeep):
+	case errors.Is(err, errTooDeep), errors.Is(err, errMemberTwice):
 		return err
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		return errMemberTwice
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return errCut
 	}

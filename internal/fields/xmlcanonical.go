@@ -3,7 +3,6 @@ package fields
 import (
 	"bytes"
 	"encoding/xml"
-	"slices"
 	"unicode/utf8"
 )
 
@@ -40,14 +39,13 @@ func (r *xmlReader) collapseChildren(content mark, mixed bool) {
 		return
 	}
 	isIndentation := func(entry span) bool { return len(r.name(entry)) == 0 }
-	elements := slices.DeleteFunc(r.entries[content.entries:], isIndentation)
-	if len(elements) == 0 {
+	r.dropEntries(content, isIndentation)
+	if len(r.entries) == content.entries {
 		// All were ignored, which must equal their not having been sent.
 		r.truncate(content)
 		r.pushScalar(tagString, nil)
 		return
 	}
-	r.entries = r.entries[:content.entries+len(elements)]
 	r.collapseSorted(content, tagObject)
 }
 

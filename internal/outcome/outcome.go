@@ -87,12 +87,11 @@ func (r *Rules) Match(answer *response.Response, body *fields.Document, lookup t
 		if !rule.matchesHead(answer, lookup) {
 			continue
 		}
-		matched, err := rule.matchesBody(body, lookup)
-		switch {
+		switch matched, decided := rule.matchesBody(answer, body, lookup); {
+		case !decided:
+			return record.OutcomeUnknown, true
 		case matched:
 			return rule.Outcome, true
-		case err != nil && answer.Status/100 == 2:
-			return record.OutcomeUnknown, true
 		}
 	}
 	return record.OutcomeUnknown, false
@@ -111,15 +110,33 @@ func (r *Rule) matchesHead(answer *response.Response, lookup template.Lookup) bo
 	return true
 }
 
-func (r *Rule) matchesBody(body *fields.Document, lookup template.Lookup) (bool, error) {
+func (r *Rule) matchesBody(answer *response.Response, body *fields.Document, lookup template.Lookup) (matched, decided bool) {
 	for _, field := range r.Fields {
 		value, err := body.Value(field.Path)
+		if err != nil {
+			return false, !mayHide(answer, body, field.Path)
+		}
 		// A null is no evidence: APIs send "error": null with a success.
-		if err != nil || value.Kind == fields.Absent || value.Kind == fields.Null || !oneOf(field.Values, value.Text, lookup) {
-			return false, err
+		if value.Kind == fields.Absent || value.Kind == fields.Null || !oneOf(field.Values, value.Text, lookup) {
+			return false, true
 		}
 	}
-	return true, nil
+	return true, true
+}
+
+// mayHide reports whether a body in which a field cannot be read might hold it
+// all the same. An error page from a balancer does not, so its status still counts.
+func mayHide(answer *response.Response, body *fields.Document, path fields.Path) bool {
+	switch {
+	case body.IsPlainText():
+		return false
+	case answer.Status/100 == 2:
+		return true
+	case path.Source() == fields.XML && strings.HasPrefix(strings.ToLower(answer.Header.Get("Content-Type")), "text/html"):
+		return false
+	default:
+		return body.ReadAs(path.Source())
+	}
 }
 
 func oneOf(wanted []template.Template, value string, lookup template.Lookup) bool {
