@@ -18,9 +18,6 @@ import (
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 )
 
-// A handler that has not returned this long after its timeout is answered for.
-const cancelGrace = 250 * time.Millisecond
-
 // call is the one transmission that a claim permits.
 type call struct {
 	*exchange
@@ -36,6 +33,8 @@ type call struct {
 	// mu orders the timer and the handler, either of which may answer the client.
 	mu       sync.Mutex
 	answered bool
+	// gaveUp is closed once the timer has answered. It is nil over HTTP/1.
+	gaveUp chan struct{}
 }
 
 // forward sends the request, records how that ended, and only then answers.
@@ -47,23 +46,32 @@ func (x *exchange) forward(engine *engine.Engine, claim *engine.Claim) {
 	}
 	x.counters.count(x.Namespace, x.report.Decision)
 
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(x.r.Context()))
-	defer cancel(nil)
-	c := &call{exchange: x, engine: engine, claim: claim, ctx: ctx}
+	c := &call{exchange: x, engine: engine, claim: claim}
 	c.capture = capture{live: http.Header{}, limit: x.MaxResponseBody, overflow: c.overflow}
 	if outer := x.w.Header()["Content-Type"]; outer != nil {
 		c.capture.live["Content-Type"] = slices.Clone(outer) // respond sets one only if there is none
 	}
-	c.timer = time.AfterFunc(time.Until(claim.Expires), c.timedOut)
+	if x.r.ProtoMajor == 1 {
+		c.complete()
+	} else {
+		c.completeAside()
+	}
+}
+
+func (c *call) complete() {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(c.r.Context()))
+	defer cancel(nil)
+	c.ctx = c.guard.watch(ctx, cancel, c.host.Upstream)
+	c.timer = time.AfterFunc(time.Until(c.claim.Expires), c.timedOut)
 	defer c.timer.Stop()
 
-	x.host.ClearTrail()
-	err := c.run(x.outbound(c.guard.watch(ctx, cancel, x.host.Upstream)))
+	c.host.ClearTrail()
+	err := c.run(c.outbound(c.ctx))
 	if c.capture.stream != nil {
 		if err != nil {
 			panic(http.ErrAbortHandler) // the client must see that the body is cut
 		}
-		x.sendTrailer(c.capture.trailer())
+		c.sendTrailer(c.capture.trailer())
 		return
 	}
 	if !c.overflowed {
@@ -99,34 +107,6 @@ func (c *call) run(r *http.Request) (err error) {
 		}
 	}()
 	return c.host.Next(&c.capture, r)
-}
-
-// timedOut cancels the call. FastCGI takes no notice of that, so the client
-// is not left waiting for it; if a result comes later, it is still recorded.
-func (c *call) timedOut() {
-	c.guard.cancel(errTimeout)
-	time.Sleep(cancelGrace)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.answered {
-		return
-	}
-	c.answered, c.report.State = true, record.Unknown
-	answer := c.problem(unknownOutcome)
-	if c.r.ProtoMajor == 1 {
-		answer.Header.Set("Connection", "close") // it stays busy until the handler returns
-	}
-	c.send(answer)
-	_ = http.NewResponseController(c.w).Flush()
-}
-
-// takeAnswer reports whether the client is still to be answered, and stops the timer from doing it.
-func (c *call) takeAnswer() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	open := !c.answered
-	c.answered = true
-	return open
 }
 
 func (c *call) conclude(end ending) {

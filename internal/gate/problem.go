@@ -155,6 +155,11 @@ func (x *exchange) problem(r *refusal) *response.Response {
 		answer.Header.Set("Retry-After", problem.RetryAfter)
 	}
 
+	if x.r.ProtoMajor == 1 && !x.body.whole && x.r.Header["Expect"] != nil {
+		// Or the server would wait for a body that the client is waiting to be asked for.
+		answer.Header.Set("Connection", "close")
+	}
+
 	reply, custom := x.Replies[r.code]
 	if !custom {
 		reply, custom = x.Replies[AnyCode]
