@@ -1,6 +1,7 @@
 package torture
 
 import (
+	"slices"
 	"time"
 
 	"github.com/caddyidempotency/caddy-idempotency/integration/harness"
@@ -30,8 +31,10 @@ func (r *run) inflict(faults plan, requests int) {
 		gaps[i] = r.random.ExpFloat64()
 		total += gaps[i]
 	}
+	goal := float64(r.sent.Load())
 	for i, gap := range gaps {
-		r.awaitRequests(int64(gap/total*float64(requests)) + 1)
+		goal += gap / total * float64(requests)
+		r.awaitRequests(max(int64(goal)-r.sent.Load(), 0) + 1)
 		if i < len(schedule) {
 			r.strike(schedule[i], r.nodes[r.random.IntN(len(r.nodes))])
 		}
@@ -68,7 +71,11 @@ func (r *run) strike(kind checker.FaultKind, node *node) {
 		r.database.primary.Restart(r.t)
 		r.awaitExecution()
 	case checker.Promote:
+		// Cut off first, the standby lacks the primary's last commits, which nobody may have relied on.
+		r.database.standby.Crash()
+		r.awaitStoreUnavailable()
 		r.database.primary.Crash()
+		r.database.standby.Restart(r.t)
 		r.database.standby.Promote(r.t)
 		r.database.primary, r.database.standby = r.database.standby, nil
 		r.awaitExecution()
@@ -96,6 +103,23 @@ func (r *run) awaitExecution() {
 		defer r.mu.Unlock()
 		arrivals := r.history.Arrivals
 		return len(arrivals) > 0 && arrivals[len(arrivals)-1].Try > first
+	})
+}
+
+func (r *run) awaitStoreUnavailable() {
+	since := r.now()
+	harness.Eventually(r.t, "a proxy gives up on a commit", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, try := range slices.Backward(r.history.Tries) {
+			if try.End < since {
+				break
+			}
+			if try.Start > since && try.Reply == checker.StoreUnavailable {
+				return true
+			}
+		}
+		return false
 	})
 }
 

@@ -82,7 +82,8 @@ type givenResponse struct {
 // resolve asks the backend after the record was read, so its version guards the answer.
 func (o *operator) resolve(ctx context.Context, found *record) {
 	subject, ok := o.subjectOf(found)
-	if !ok {
+	// A deadline that has passed, but could not be stored yet, shows with no version.
+	if !ok || found.Version == 0 {
 		return
 	}
 	action := checker.Action{Subject: subject, Outcome: o.backend.inquire(subject).outcome}
