@@ -25,6 +25,7 @@ var (
 	records  = flag.Int("records", 0, "also measure a store that holds this many records")
 	dsn      = flag.String("dsn", "", "also measure the PostgreSQL store, in this empty database")
 	fullDSN  = flag.String("full-dsn", "", "with -records, another empty database, which is filled")
+	soak     = flag.Duration("soak", 0, "in place of the cases, watch the disk for this long under load with short retention")
 	chart    = flag.String("chart", "", "write a chart of the ratios to this SVG file")
 	binary   = flag.String("binary", "", "measure this binary, and not a new build")
 	profile  = flag.String("profile", "", "write each case's CPU profile into this directory")
@@ -59,6 +60,9 @@ func run() error {
 		return err
 	}
 	defer lab.close()
+	if *soak > 0 {
+		return lab.runSoak(*soak)
+	}
 
 	cases := slices.DeleteFunc(lab.cases(), func(c *comparison) bool { return !selected.MatchString(c.name) })
 	for round := range *rounds {

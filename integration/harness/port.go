@@ -27,10 +27,12 @@ func FreeAddr(t testing.TB) string {
 			continue
 		}
 		t.Cleanup(func() { _ = lock.Unlock() })
-		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			_ = listener.Close()
+		// Not by listening: a child forked meanwhile would keep the port for a moment.
+		connection, err := net.Dial("tcp", "127.0.0.1:"+port)
+		if err != nil {
 			return "127.0.0.1:" + port
 		}
+		_ = connection.Close()
 	}
 	t.Fatal("no port is free")
 	return ""

@@ -81,12 +81,15 @@ func (e *Engine) admit(ctx context.Context, request *record.Request) error {
 	return nil
 }
 
+// sample is how many records are read where any one will do, in case some are damaged.
+const sample = 16
+
 // ErrScheme reports a namespace whose records were identified in another way.
 var ErrScheme = errors.New("another credential or key source")
 
 // CheckScheme fails with ErrScheme if the namespace holds records of another scheme.
 func (e *Engine) CheckScheme(ctx context.Context, name string, scheme record.Digest) error {
-	oldest, err := e.Store.List(ctx, store.Query{Namespace: name, Limit: 1})
+	oldest, err := e.Store.List(ctx, store.Query{Namespace: name, Limit: sample, SkipDamaged: true})
 	if err != nil || len(oldest) == 0 {
 		return err
 	}

@@ -45,7 +45,7 @@ func (e *Engine) Health(ctx context.Context) (telemetry.Health, store.Stats, err
 	health := telemetry.Health{
 		Pending: stats.Records[record.Pending], Unknown: stats.Records[record.Unknown], FreeBytes: stats.FreeBytes,
 	}
-	oldest, err := e.Store.List(ctx, store.Query{State: record.Unknown, Limit: 1})
+	oldest, err := e.Store.List(ctx, store.Query{State: record.Unknown, Limit: sample, SkipDamaged: true})
 	if len(oldest) > 0 {
 		health.OldestUnknown = max(0, time.Since(oldest[0].CreatedAt))
 	}

@@ -1,5 +1,5 @@
-// Package routecheck reads a server's routes to find authentication that runs
-// behind the idempotency handler, which a replay would skip.
+// Package routecheck reads a server's routes to find what runs behind the
+// idempotency handler, and so would be skipped by a replay.
 package routecheck
 
 import (
@@ -133,6 +133,7 @@ func (w *walker) walk(routes caddyhttp.RouteList, outer []*route, rewrites int) 
 			case *rewrite.Rewrite:
 				w.rewrites++
 				rewrites = w.rewrites
+				w.steps = append(w.steps, step{handler, chain})
 			case *caddyhttp.Subroute:
 				w.walk(handler.Routes, chain, rewrites)
 			case *caddyhttp.Invoke:

@@ -24,6 +24,8 @@ type Query struct {
 	After Position
 	// Limit must be positive. Fewer records than this means that there are no more.
 	Limit int
+	// SkipDamaged leaves a damaged record out of the page, where it would fail the list.
+	SkipDamaged bool
 }
 
 // Position is a place in the order of a list.

@@ -15,7 +15,7 @@ const (
 	chunkPrefix   = 'b' // id, revision, number → part of a large response
 	callerPrefix  = 'c' // caller → nothing; the caller has a confirmed record
 	duePrefix     = 'd' // queue, time, id → nothing
-	witnessPrefix = 'e' // id without its key hash → nothing; the record exists
+	witnessPrefix = 'e' // id → nothing; the record exists
 	listPrefix    = 'i' // label, kind, creation time, id → nothing
 	summaryPrefix = 'm' // → the last revision and the counts
 	pagePrefix    = 'p' // number → ids that may be pending
@@ -34,7 +34,7 @@ func prefixed(prefix byte, rest []byte) []byte {
 }
 
 func recordKey(id record.ID) []byte         { return prefixed(recordPrefix, id[:]) }
-func witnessKey(id record.ID) []byte        { return prefixed(witnessPrefix, id[len(record.KeyHash{}):]) }
+func witnessKey(id record.ID) []byte        { return prefixed(witnessPrefix, id[:]) }
 func callerKey(caller record.Digest) []byte { return prefixed(callerPrefix, caller[:]) }
 func pageKey(number uint32) []byte {
 	return binary.BigEndian.AppendUint32([]byte{pagePrefix}, number)

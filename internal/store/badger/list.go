@@ -3,6 +3,7 @@ package badger
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,12 +29,14 @@ func (s *Store) List(_ context.Context, query store.Query) (records []record.Rec
 		slices.SortFunc(positions, store.Position.Compare)
 		for _, position := range positions[:min(len(positions), query.Limit)] {
 			value, err := readRecord(v.txn, position.ID)
-			if err != nil {
-				return err
-			} else if value == absent {
-				return fmt.Errorf("%w: record %s is listed and cannot be found", store.ErrDamaged, position.ID)
+			if value == absent {
+				err = fmt.Errorf("%w: record %s is listed and cannot be found", store.ErrDamaged, position.ID)
 			}
-			records = append(records, value.Record)
+			if err == nil {
+				records = append(records, value.Record)
+			} else if !query.SkipDamaged || !errors.Is(err, store.ErrDamaged) {
+				return err
+			}
 		}
 		return nil
 	})

@@ -33,7 +33,7 @@ func checked(key, payload []byte) *badger.Entry {
 func payloadOf(key, value []byte) ([]byte, error) {
 	end := len(value) - crc32.Size
 	if len(value) < trailerSize || checksum(key, value[:end]) != binary.BigEndian.Uint32(value[end:]) {
-		return nil, fmt.Errorf("%w: entry %x fails its checksum", store.ErrDamaged, key)
+		return nil, fmt.Errorf("%w: entry %x fails its checksum; check the disk, and restore a backup", store.ErrDamaged, key)
 	}
 	if value[end-1] != valueFormat {
 		return nil, fmt.Errorf("entry %x is in format %d, which this build cannot read", key, value[end-1])

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"encoding/hex"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,13 +56,18 @@ const listByKeySQL = `
 
 // List implements [store.Store].
 func (s *Store) List(ctx context.Context, query store.Query) ([]record.Record, error) {
-	return collect(ctx, s, listStatement(&query), func(from pgx.CollectableRow) (record.Record, error) {
+	records, err := collect(ctx, s, listStatement(&query), func(from pgx.CollectableRow) (record.Record, error) {
 		var found row
 		if err := from.Scan(found.targets()...); err != nil {
 			return record.Record{}, err
 		}
-		return found.decode()
+		decoded, err := found.decode()
+		if query.SkipDamaged {
+			return decoded, nil
+		}
+		return decoded, err
 	})
+	return slices.DeleteFunc(records, func(r record.Record) bool { return r.State == record.Absent }), err
 }
 
 func listStatement(query *store.Query) statement {

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"time"
@@ -33,7 +32,7 @@ func (db *database) prepare(ctx context.Context) error {
 
 	ctx, cancel := context.WithTimeout(ctx, reachPatience)
 	defer cancel()
-	if err := checkServer(ctx, conn); err != nil {
+	if err := db.checkServer(ctx, conn); err != nil {
 		return err
 	}
 	if err := migrateSchema(ctx, conn); err != nil {
@@ -66,20 +65,19 @@ func (db *database) reach(ctx context.Context) (*pgx.Conn, error) {
 	}
 }
 
-func checkServer(ctx context.Context, conn *pgx.Conn) error {
+func (db *database) checkServer(ctx context.Context, conn *pgx.Conn) error {
 	var syncs bool
 	var encoding string
 	err := conn.QueryRow(ctx, `select current_setting('fsync')::bool, current_setting('server_encoding')`).Scan(&syncs, &encoding)
 	switch {
 	case err != nil:
 		return err
-	case !syncs:
-		return errors.New("the server runs with fsync=off, so a power cut could lose a claim and let its request run twice: set fsync=on")
 	case encoding != "UTF8" && encoding != "SQL_ASCII":
 		return fmt.Errorf("the database's encoding is %s, which cannot hold every key: create it with ENCODING 'UTF8'", encoding)
-	default:
-		return nil
+	case !syncs:
+		db.log.Error("PostgreSQL runs with fsync=off, so a power cut could lose a claim and let its request run twice: set fsync=on")
 	}
+	return nil
 }
 
 // migrateSchema leaves its transaction open. Being in one keeps tern on one

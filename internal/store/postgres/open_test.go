@@ -5,6 +5,9 @@ import (
 	"sync"
 	"testing"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	"github.com/caddyidempotency/caddy-idempotency/internal/pgtest"
 )
 
@@ -53,8 +56,17 @@ func TestOpenRefuses(t *testing.T) {
 	proxy := server.StartProxy(t)
 	proxy.SetSilent(true)
 	wantText(t, openError(t, pgtest.Via(dsn, proxy.Addr)), "cannot reach", proxy.Addr)
+}
 
-	wantText(t, openError(t, pgtest.Start(t, "fsync = off").DSN("postgres")), "fsync=off", "set fsync=on")
+func TestOpenReportsAServerThatDoesNotSync(t *testing.T) {
+	t.Parallel()
+	core, logs := observer.New(zap.ErrorLevel)
+	s, err := Open(t.Context(), Options{DSN: pgtest.Start(t, "fsync = off").DSN("postgres"), Logger: zap.New(core)})
+	must(t, err)
+	must(t, s.Close())
+	if logs.FilterMessageSnippet("set fsync=on").Len() != 1 {
+		t.Errorf("the log has %v", logs.All())
+	}
 }
 
 func TestNodesStartTogether(t *testing.T) {

@@ -1,0 +1,124 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/caddyidempotency/caddy-idempotency/integration/harness"
+)
+
+// smallDisk is a real filesystem of its own.
+type smallDisk struct {
+	t   *testing.T
+	dir string
+}
+
+func mountSmallDisk(t *testing.T, mebibytes int) smallDisk {
+	t.Parallel()
+	harness.BadgerOnly(t)
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=%dm", mebibytes)); err != nil {
+		harness.Unavailable(t, "cannot mount a small filesystem, which takes root: "+err.Error())
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
+	return smallDisk{t, dir}
+}
+
+func (d smallDisk) config(ledger *harness.Ledger, minFree string) harness.Config {
+	config := harness.Before(ledger, "")
+	config.Store = harness.BadgerStore(filepath.Join(d.dir, "store"), "min_free "+minFree)
+	return config
+}
+
+// leave fills the disk with another file, up to so many free mebibytes.
+func (d smallDisk) leave(mebibytes int64) {
+	path := filepath.Join(d.dir, "ballast")
+	_ = os.Remove(path)
+	var disk syscall.Statfs_t
+	if err := syscall.Statfs(d.dir, &disk); err != nil {
+		d.t.Fatal(err)
+	}
+	if size := int64(disk.Bavail)*disk.Bsize - mebibytes<<20; size > 0 {
+		if err := os.WriteFile(path, make([]byte, size), 0o600); err != nil {
+			d.t.Fatal(err)
+		}
+	}
+}
+
+func TestAFullDiskRefusesNewKeysAndRecovers(t *testing.T) {
+	disk, ledger := mountSmallDisk(t, 64), harness.StartLedger(t, nil)
+	p := harness.Start(t, disk.config(ledger, "8MiB"))
+	first := p.Client.Post("before", "1").WantFirst(t, http.StatusCreated)
+
+	for _, free := range []int64{4, 0} {
+		disk.leave(free)
+		harness.Eventually(t, "new keys are refused", func() bool {
+			return p.Client.Post(fmt.Sprint("probe-", ledger.Total()), "1").Status == http.StatusServiceUnavailable
+		})
+		p.Client.Post("new", "1").WantProblem(t, http.StatusServiceUnavailable, "STORE_UNAVAILABLE")
+		p.Client.Post("before", "1").WantReplayOf(t, first)
+		p.AwaitState("before", "confirmed")
+	}
+	if !strings.Contains(p.Log(), "free some space") || ledger.Executions("new") != 0 {
+		t.Fatalf("the refused key ran %d times, or the log does not say what to do", ledger.Executions("new"))
+	}
+
+	// Badger would die of SIGBUS in either of these.
+	p.Stop()
+	if err := p.Run(disk.config(ledger, "8MiB")); err == nil || !strings.Contains(err.Error(), "free some space") || strings.Contains(p.Log(), "SIGBUS") {
+		t.Fatalf("a start on a full disk gave %v", err)
+	}
+	disk.leave(4)
+	p.Restart()
+	p.Client.Post("before", "1").WantReplayOf(t, first)
+	disk.leave(64)
+	harness.Eventually(t, "new keys are taken again", func() bool { return p.Client.Post("new", "1").Status == http.StatusCreated })
+}
+
+func TestAResultThatMeetsAFullDiskIsGivenAndWrittenLater(t *testing.T) {
+	disk := mountSmallDisk(t, 64)
+	answer, release := harness.Hold(t, harness.Respond(http.StatusCreated, `{"entry":1}`))
+	ledger := harness.StartLedger(t, answer)
+	p := harness.Start(t, disk.config(ledger, "8MiB"))
+	replies := make(chan harness.Reply, 1)
+	go func() { replies <- p.Client.Post("k", "1") }()
+	harness.Eventually(t, "the request arrives", func() bool { return ledger.Total() == 1 })
+
+	disk.leave(0)
+	release()
+	first := (<-replies).WantFirst(t, http.StatusCreated)
+	if first.State() != "pending" {
+		t.Errorf("a result that is not on disk is called %s", first.State())
+	}
+	p.Client.Post("k", "1").WantProblem(t, http.StatusConflict, "IN_PROGRESS")
+	disk.leave(64)
+	p.AwaitState("k", "confirmed")
+	p.Client.Post("k", "1").WantReplayOf(t, first)
+	ledger.WantTotal(t, 1)
+}
+
+func TestStrangersCannotFillTheDiskForKnownCallers(t *testing.T) {
+	disk, ledger := mountSmallDisk(t, 96), harness.StartLedger(t, nil)
+	p := harness.Start(t, disk.config(ledger, "16MiB"))
+	p.Client.Post("known-1", "1").WantFirst(t, http.StatusCreated)
+	p.Restart()
+
+	ledger.Answer(harness.Respond(http.StatusNotFound, strings.Repeat("x", 256<<10)))
+	for stranger, refused := 0, 0; refused < 50; stranger++ {
+		switch reply := p.Client.Post("k", "1", "Authorization", fmt.Sprint("Bearer invented-", stranger)); {
+		case reply.Code() == "IDEMPOTENCY_STORE_UNAVAILABLE":
+			refused++
+		case reply.Status != http.StatusNotFound || stranger > 2000:
+			t.Fatalf("stranger %d got %v", stranger, reply)
+		}
+	}
+	ledger.Answer(nil)
+	if reply := p.Client.Post("known-2", "1").WantFirst(t, http.StatusCreated); reply.State() != "confirmed" {
+		t.Errorf("got %v", reply)
+	}
+}

@@ -1,0 +1,79 @@
+package integration
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/caddyidempotency/caddy-idempotency/integration/harness"
+)
+
+var (
+	shownCaddyfile = regexp.MustCompile("(?ms)^ *```caddyfile\n(.*?)^ *```")
+	relativeLink   = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+)
+
+// eachFile visits the project's files whose names match.
+func eachFile(t *testing.T, name string, visit func(path, text string)) {
+	root, matches := os.DirFS(harness.Root()), regexp.MustCompile(name)
+	err := fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "testdata") {
+			return fs.SkipDir
+		}
+		if err != nil || entry.IsDir() || !matches.MatchString(entry.Name()) {
+			return err
+		}
+		text, err := fs.ReadFile(root, path)
+		visit(path, string(text))
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestEveryCaddyfileThatIsShownLoads(t *testing.T) {
+	t.Parallel()
+	harness.BadgerOnly(t)
+	configs := map[string]string{}
+	eachFile(t, `Caddyfile`, func(path, text string) { configs[path] = text })
+	eachFile(t, `\.md$`, func(path, text string) {
+		for i, block := range shownCaddyfile.FindAllStringSubmatch(text, -1) {
+			configs[fmt.Sprint(path, " ", i+1)] = block[1]
+		}
+	})
+	if len(configs) < 10 {
+		t.Fatalf("found only %d configs", len(configs))
+	}
+	key := func(fill string) string { return strings.Repeat(fill, 42) + "A=" }
+	env := []string{
+		"DATABASE_URL=postgres://proxy@127.0.0.1/idempotency", "LEDGER_TOKEN=token",
+		"ENCRYPTION_KEY=" + key("a"), "OLD_ENCRYPTION_KEY=" + key("b"),
+		"STRIPE_WEBHOOK_SECRET=whsec_test", "WALLET_SECRET=secret", "SOAP_PASSWORD_HASH=$2a$04$abc",
+		"WEBHOOK_SECRET=whsec_" + key("c"), "OLD_WEBHOOK_SECRET=whsec_" + key("d"),
+	}
+	for name, text := range configs {
+		t.Run(name, func(t *testing.T) {
+			p := harness.New(t)
+			path := p.Configure(harness.Config{Whole: text, Env: env})
+			if output, err := p.Command("validate", "--config", path).CombinedOutput(); err != nil {
+				t.Errorf("%s\n%s", text, output)
+			}
+		})
+	}
+}
+
+func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	t.Parallel()
+	eachFile(t, `\.md$`, func(path, text string) {
+		for _, link := range relativeLink.FindAllStringSubmatch(text, -1) {
+			if _, err := os.Stat(filepath.Join(harness.Root(), filepath.Dir(path), link[1])); err != nil {
+				t.Errorf("%s links to %s", path, link[1])
+			}
+		}
+	})
+}

@@ -1,0 +1,104 @@
+package integration
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caddyidempotency/caddy-idempotency/integration/harness"
+	"github.com/caddyidempotency/caddy-idempotency/internal/archive"
+	"github.com/caddyidempotency/caddy-idempotency/internal/identity"
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/response"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+var scaleRecords = flag.Int("scale.records", 1_000_000, "how many records BenchmarkOperatorsAtScale stores")
+
+// madeUpStore has a snapshot of so many labelled records, of which every hundredth is unknown.
+type madeUpStore struct {
+	store.Store
+	records int
+}
+
+func (s madeUpStore) Snapshot(_ context.Context, to store.Sink) error {
+	answer := (&response.Response{Status: http.StatusCreated, Body: []byte(strings.Repeat("7", 300))}).Encode()
+	began := time.Now().UTC().Add(-time.Hour).Truncate(time.Second)
+	err := to.Begin(1, int64(s.records))
+	for i := 0; i < s.records && err == nil; i++ {
+		claim := record.Claim{Timeout: time.Minute, Request: record.Request{
+			Namespace: "payments", Key: fmt.Sprint("order-", i), Method: http.MethodPost, Path: "/pay", KeepResponse: 24 * time.Hour,
+			Labels: []record.Label{{Name: "account", Value: fmt.Sprint(i / 10)}},
+		}}
+		id := identity.ID(record.Digest{}, []string{claim.Request.Key})
+		claim.Request.Fingerprint = identity.Fingerprint(id, &identity.Content{})
+		at := record.Moment{Now: began.Add(time.Duration(i) * 100 * time.Microsecond)}
+		claimed := record.Step(record.Record{ID: id}, &claim, at).Record
+		finish, kept := record.Finish{Claimed: &claimed, Outcome: record.OutcomeConfirmed, Answer: record.Answer{Status: 201, Kept: true}}, answer
+		if i%100 == 99 {
+			finish.Outcome, finish.Cause, kept = record.OutcomeUnknown, record.CauseStatus, nil
+		}
+		err = to.Record(record.Step(claimed, &finish, at).Record, kept)
+	}
+	return err
+}
+
+func ownMemory(b *testing.B, p *harness.Proxy) (mebibytes float64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	if _, err := fmt.Sscan(rest, &mebibytes); err != nil {
+		b.Skip("needs Linux's /proc")
+	}
+	return mebibytes / 1024
+}
+
+// BenchmarkOperatorsAtScale times what on-call does, on a large store.
+func BenchmarkOperatorsAtScale(b *testing.B) {
+	p := harness.Start(b, harness.Config{Site: "idempotency_console {\nactor reader\nviewers *\n}"})
+	made, exported := filepath.Join(p.Dir, "made.ndjson"), filepath.Join(p.Dir, "exported.ndjson")
+	file, err := os.Create(made)
+	if err != nil || archive.Export(b.Context(), madeUpStore{records: *scaleRecords}, nil, file) != nil || file.Close() != nil {
+		b.Fatal("cannot write the records: ", err)
+	}
+	command := func(args ...string) func(*testing.B) {
+		return func(b *testing.B) {
+			for b.Loop() {
+				if output, err := p.Command(append([]string{"idempotency"}, args...)...).CombinedOutput(); err != nil {
+					b.Fatalf("%v: %s", err, output)
+				}
+			}
+			b.ReportMetric(ownMemory(b, p), "proxy-MiB")
+		}
+	}
+	get := func(path, want string) func(*testing.B) {
+		return func(b *testing.B) {
+			for b.Loop() {
+				var reply harness.Reply
+				if strings.HasPrefix(path, "/idempotency/") {
+					reply = p.Admin(http.MethodGet, path, "")
+				} else {
+					reply = p.Client.Do(p.Client.Request(http.MethodGet, path, "", ""))
+				}
+				if reply.Status != http.StatusOK || !strings.Contains(reply.Body, want) {
+					b.Fatalf("want %s in %v", want, reply)
+				}
+			}
+		}
+	}
+	b.Run("command/import", command("import", made))
+	b.Run("api/by key", get("/idempotency/records?key=order-777", "order-777"))
+	b.Run("api/by label", get("/idempotency/records?label=account:77", "order-777"))
+	b.Run("api/unknowns", get("/idempotency/records?state=unknown", "order-99"))
+	b.Run("api/no match", get("/idempotency/records?state=rejected&namespace=payments&since=2h", "[]"))
+	b.Run("api/stats", get("/idempotency/stats", "unknown"))
+	b.Run("console/front page", get("/", "order-99"))
+	b.Run("command/list by key", command("list", "--key", "order-777"))
+	b.Run("command/list unknowns", command("list", "--state", "unknown", "--csv"))
+	b.Run("command/export", command("export", "--output", exported))
+}

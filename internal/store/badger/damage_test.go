@@ -1,0 +1,156 @@
+package badger
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store/storetest"
+)
+
+func mustOpen(t *testing.T, path string) *Store {
+	s, err := Open(Options{Path: path})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func confirm(t *testing.T, s *Store, key string, response []byte) record.Record {
+	r := storetest.Finished(storetest.Pending(key), record.OutcomeConfirmed, true)
+	stored, err := s.Swap(t.Context(), store.Change{Record: r, Response: response})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stored
+}
+
+func TestEveryCommitIsSynced(t *testing.T) {
+	if opts := badgerOptions("", zap.NewNop()); !opts.SyncWrites || opts.ValueThreshold <= maxValue {
+		t.Error("a commit may be acknowledged before it is on disk")
+	}
+}
+
+// Wherever one bit of a table flips, the key is still spent or the store says that it cannot tell.
+func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
+	t.Parallel()
+	sound := t.TempDir()
+	s := mustOpen(t, sound)
+	paid, response := confirm(t, s, "paid", []byte("entry 1")), []byte("entry 1")
+	if err := s.Close(); err != nil {
+		t.Fatal(err)
+	}
+	tables, _ := filepath.Glob(filepath.Join(sound, "*.sst"))
+	table, err := os.ReadFile(tables[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	key := bytes.Index(table, recordKey(paid.ID))
+	for _, at := range []int{key, key + 3, key + idSize, key + 40, key + 90, bytes.Index(table, response)} {
+		damaged := t.TempDir()
+		if err := os.CopyFS(damaged, os.DirFS(sound)); err != nil {
+			t.Fatal(err)
+		}
+		flipped := bytes.Clone(table)
+		flipped[at] ^= 4
+		if err := os.WriteFile(filepath.Join(damaged, filepath.Base(tables[0])), flipped, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if entry, err := mustOpen(t, damaged).Get(t.Context(), paid.ID, true); !errors.Is(err, store.ErrDamaged) {
+			t.Errorf("with byte %d of the entry damaged, got %q, %q and %v", at-key, entry.Record.State, entry.Response, err)
+		}
+	}
+}
+
+func TestChunksWithNoRecordAreDroppedAtTheNextStart(t *testing.T) {
+	t.Parallel()
+	path := t.TempDir()
+	s := mustOpen(t, path)
+	kept := confirm(t, s, "kept", make([]byte, 3*chunkSize))
+	// The write that would have brought the record is never made, as in a crash.
+	lost := &stored{Record: record.Record{ID: record.ID{1}, Revision: 99}}
+	if err := errors.Join(s.placeResponse(new(write), lost, make([]byte, 3*chunkSize)), s.Close()); err != nil {
+		t.Fatal(err)
+	}
+
+	chunks := map[record.ID]int{}
+	if err := mustOpen(t, path).withView(func(v view) error {
+		return scan(v.txn, []byte{chunkPrefix}, func(item *badger.Item) error {
+			chunks[record.ID(item.Key()[1:])]++
+			return nil
+		})
+	}); err != nil || len(chunks) != 1 || chunks[kept.ID] != 3 {
+		t.Errorf("the chunks are %v: %v", chunks, err)
+	}
+}
+
+func TestAStartFindsEveryPendingRecordThoughPagesAreReused(t *testing.T) {
+	t.Parallel()
+	path := t.TempDir()
+	s := mustOpen(t, path)
+	left := map[record.ID]bool{}
+	for i := range 200 {
+		r, err := s.Swap(t.Context(), store.Change{Record: storetest.Pending(string(rune('a' + i)))})
+		if i%17 == 0 {
+			left[r.ID] = true
+		} else if err == nil {
+			_, err = s.Swap(t.Context(), store.Change{Record: storetest.Finished(r, record.OutcomeRejected, false)})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if pages := len(s.pending.onPage); s.Close() != nil || pages > len(left)+2 {
+		t.Fatalf("%d pending records take %d pages", len(left), pages)
+	}
+
+	s = mustOpen(t, path)
+	due, err := s.Due(t.Context(), store.Timers, 1000)
+	for _, id := range due {
+		if entry, _ := s.Get(t.Context(), id, false); entry.Abandoned {
+			delete(left, id)
+		}
+	}
+	if err != nil || len(left) > 0 {
+		t.Errorf("%d pending records were not found: %v", len(left), err)
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	whole := stored{Record: storetest.Finished(storetest.Pending("k"), record.OutcomeConfirmed, true)}
+	whole.Revision, whole.Labels, whole.Lookup.Last = 1, []record.Label{{Name: "a", Value: "b"}}, time.UnixMicro(1)
+	whole.response.inline = []byte("entry")
+	encoded := whole.encode()
+	for _, seed := range [][]byte{encoded, encoded[:len(encoded)/2], encoded[1:], nil, {0xff}, {0x7a, 0x01, 0xff}} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		if _, err := payloadOf(recordKey(whole.ID), append(checked(recordKey(whole.ID), bytes.Clone(payload)).Value, 0)); err == nil {
+			t.Fatal("a longer value passes the checksum")
+		}
+		decoded, err := decode(whole.ID, payload)
+		if err != nil {
+			if !errors.Is(err, store.ErrDamaged) {
+				t.Fatalf("%v is not damage", err)
+			}
+			return
+		}
+		if decoded.State == record.Absent {
+			t.Fatal("a stored value reads as no record")
+		}
+		once := decoded.encode()
+		again, err := decode(whole.ID, once)
+		if err != nil || !bytes.Equal(again.encode(), once) {
+			t.Fatalf("%+v does not survive a round trip: %v", decoded, err)
+		}
+	})
+}
