@@ -18,10 +18,14 @@ func startWallet(t testing.TB, backend *harness.Ledger, env ...string) site {
 	return startRecipe(t, "wallet", backend, append(env, "WALLET_SECRET="+walletSecret, "LEDGER_TOKEN="+ledgerToken)...)
 }
 
-func callWallet(s site, operation, body string, headers ...string) harness.Reply {
+func signWallet(operation, body string) string {
 	mac := hmac.New(sha256.New, []byte(walletSecret))
-	mac.Write([]byte(body))
-	return s.post("/wallet/"+operation, body, append([]string{"X-Signature", hex.EncodeToString(mac.Sum(nil))}, headers...)...)
+	mac.Write([]byte("/wallet/" + operation + "." + body))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+func callWallet(s site, operation, body string) harness.Reply {
+	return s.post("/wallet/"+operation, body, "X-Signature", signWallet(operation, body))
 }
 
 func wantWallet(t *testing.T, reply harness.Reply, code int, status, requestID string) (answer walletMessage) {
@@ -44,7 +48,7 @@ func TestWalletSpeaksTheProvidersDialect(t *testing.T) {
 		t.Errorf("the balance is %d", answer.Balance)
 	}
 	wantWallet(t, callWallet(s, "debit", edit(retry, "1250", "1251")), http.StatusUnprocessableEntity, "TRANSACTION_MISMATCH", `r"<{env.HOME}`)
-	wantWallet(t, callWallet(s, "debit", debit, "X-Signature", "00"), http.StatusUnauthorized, "INVALID_SIGNATURE", "req-1")
+	wantWallet(t, s.post("/wallet/credit", debit, "X-Signature", signWallet("debit", debit)), http.StatusUnauthorized, "INVALID_SIGNATURE", "req-1")
 	wantWallet(t, callWallet(s, "debit", edit(debit, `"tx-1042"`, "null")), http.StatusBadRequest, "INVALID_REQUEST", "req-1")
 	wantWallet(t, callWallet(s, "debit", debit[:70]), http.StatusBadRequest, "INVALID_REQUEST", "")
 	for _, spelling := range []string{"/debit", "DEBIT"} {

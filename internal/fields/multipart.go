@@ -29,7 +29,7 @@ func readMultipart(body []byte, boundary string, p *pass) (digest, error) {
 	parts := multipart.NewReader(bytes.NewReader(body), boundary)
 	for {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the body is broken.
+		if err == io.EOF { // Not errors.Is: a wrapped EOF means that the body is broken.
 			return p.formDigest(), nil
 		}
 		if err != nil || r.readPart(part) != nil {

@@ -28,7 +28,7 @@ func (v Value) AppendJSON(dst []byte) []byte {
 	switch {
 	case v.Kind == String:
 		// The only error is invalid UTF-8, which has then been replaced by U+FFFD.
-		quoted, _ := jsontext.AppendQuote(dst, v.Text) //nolint:errcheck // See above.
+		quoted, _ := jsontext.AppendQuote(dst, v.Text)
 		return quoted
 	case v.Kind != Absent && v.Kind != Null && jsontext.Value(v.Text).IsValid():
 		return append(dst, v.Text...)
