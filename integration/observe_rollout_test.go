@@ -35,6 +35,7 @@ func TestObserveThenEnforceWithAWarmStore(t *testing.T) {
 	s.Client.Post("", "{}", "User-Agent", "old-till/1.4").WantFirst(t, http.StatusCreated)
 	s.wantPage(s.get("support", "/ops/"), http.StatusOK,
 		"nothing is protected in “default”", `id="duplicates">3<`, `id="refused">1<`, "127.0.0.1", "old-till/1.4", "No key")
+	s.wantPage(s.get("support", "/ops/?record="+s.Record("k").ID), http.StatusOK, "this key is not protected")
 	harness.Eventually(t, "the access log marks each as observed", func() bool {
 		marked := 0
 		for line := range strings.Lines(s.Log()) {

@@ -21,7 +21,7 @@ func span(from, to time.Time) string {
 	case d >= time.Minute:
 		return fmt.Sprintf("%d min", d/time.Minute)
 	default:
-		return fmt.Sprintf("%d s", max(0, d/time.Second))
+		return "under 1 min"
 	}
 }
 

@@ -32,6 +32,12 @@ func (p recordPage) Settles() bool {
 	return p.MayResolve && p.Record != nil && p.Record.State == record.Unknown
 }
 
+// Observed reports whether the record's namespace is in a dry run.
+func (p recordPage) Observed() bool {
+	namespace := p.service.Engine.Namespaces[p.Record.Namespace]
+	return namespace != nil && namespace.Observes
+}
+
 func (v *visit) record(idText string, saved bool) error {
 	id, err := admin.ParseID(idText)
 	if err != nil {

@@ -13,7 +13,7 @@ var stateOrder = []record.State{record.Unknown, record.Pending, record.Confirmed
 type words struct{ Name, Meaning string }
 
 var states = map[record.State]words{
-	record.Unknown:   {"Unknown", "May or may not have gone through"},
+	record.Unknown:   {"Unknown", "May have gone through"},
 	record.Pending:   {"Pending", "Waiting for an answer"},
 	record.Confirmed: {"Confirmed", "Went through"},
 	record.Rejected:  {"Rejected", "Was declined or failed"},
@@ -40,7 +40,7 @@ func retryWords(r *admin.Record) string {
 	case !r.Deadline.IsZero():
 		return "The request is running. A retry is told to wait."
 	case r.State == record.Unknown:
-		return "The request was sent, and its result is not known. The key is held until it is settled."
+		return "The request was sent, and its result is not known. It stays that way until it is settled."
 	case r.HasResponse:
 		return "A retry gets the stored response. The request does not run again."
 	case r.State == record.Rejected && r.Status == 0:
