@@ -8,6 +8,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
+	"github.com/caddyidempotency/caddy-idempotency/internal/console"
 	"github.com/caddyidempotency/caddy-idempotency/internal/gate"
 	"github.com/caddyidempotency/caddy-idempotency/internal/routecheck"
 )
@@ -45,6 +46,7 @@ func (h *Handler) ClaimedMethods() []string {
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	r = console.Escort(r) // a browser cannot give the console's form a key
 	if !h.gate.Concerns(r) {
 		return next.ServeHTTP(w, r)
 	}

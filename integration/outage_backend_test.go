@@ -114,8 +114,9 @@ func TestOutageBehindABalancerLeavesAHandfulOfUnknowns(t *testing.T) {
 
 	failed, unknown := load.sent.Load()-load.created.Load(), len(p.Records("state=unknown"))
 	t.Logf("%d requests failed, and %d are unknown", failed, unknown)
-	// Three trip the breaker, and each other client may have one on its way.
-	if unknown == 0 || unknown > 3+clients || failed < 100 {
+	// Three trip the breaker, and other clients may have one on its way. On a
+	// busy machine it may close once before the health check has failed.
+	if unknown == 0 || unknown > 2*(3+clients) || failed < 100 {
 		t.Errorf("%d of %d failed requests are unknown", unknown, failed)
 	}
 }

@@ -166,8 +166,8 @@ func TestBufferingDoesNotHideACutBody(t *testing.T) {
 func TestFailoverFromADeadUpstreamStillWorks(t *testing.T) {
 	dead := harness.FreeAddr(t)
 	site := func(upstream string) string {
-		first := upstream[:strings.Index(upstream, "127.")] + dead
-		return harness.Directive("") + "reverse_proxy " + first + " " + upstream + " {\nlb_policy round_robin\nlb_retries 2\n}"
+		scheme, _, _ := strings.Cut(upstream, "127.")
+		return harness.Directive("") + "reverse_proxy " + scheme + dead + " " + upstream + " {\nlb_policy round_robin\nlb_retries 2\n}"
 	}
 	eachRigAt(t, site, func(t *testing.T, r rig) {
 		r.ledger.Answer(echoRequestBody)
