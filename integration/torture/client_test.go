@@ -145,9 +145,10 @@ func classify(try *checker.Try, response *http.Response, body []byte) {
 		if try.Reply, known = problems[problem.Code]; !known {
 			try.Reply = checker.OtherError
 		}
+		try.Freed = try.Reply == checker.NotForwarded
 		return
 	}
-	try.Reply = checker.Forwarded
+	try.Reply, try.Freed = checker.Forwarded, response.Header.Get("Idempotency-State") == ""
 	if response.Header.Get("Idempotent-Replayed") == "true" {
 		try.Reply = checker.Replayed
 	}

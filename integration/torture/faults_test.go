@@ -1,6 +1,8 @@
 package torture
 
 import (
+	"fmt"
+	"os/exec"
 	"slices"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 type plan map[checker.FaultKind]int
 
 // faultOrder keeps a seed's schedule from depending on the order of a map.
-var faultOrder = []checker.FaultKind{checker.Kill, checker.Stop, checker.Reload, checker.Crash, checker.Promote}
+var faultOrder = []checker.FaultKind{checker.Kill, checker.Stop, checker.Freeze, checker.Reload, checker.Crash, checker.Promote}
 
 // inflict spreads a plan's faults at random over so many requests.
 func (r *run) inflict(faults plan, requests int) {
@@ -62,6 +64,8 @@ func (r *run) strike(kind checker.FaultKind, node *node) {
 	switch kind {
 	case checker.Kill, checker.Stop:
 		r.restart(node, kind)
+	case checker.Freeze:
+		r.freeze(node)
 	case checker.Reload:
 		if err := node.Reload(r.config); err != nil {
 			r.t.Fatal(err)
@@ -92,6 +96,21 @@ func (r *run) restart(node *node, kind checker.FaultKind) {
 	}
 	node.up.Store(false)
 	node.Restart()
+	node.up.Store(true)
+}
+
+// freeze holds a proxy still past its deadlines, as a suspended machine would.
+// Its results then come late, after other proxies have let their keys be decided.
+func (r *run) freeze(node *node) {
+	signal := func(name string) {
+		if output, err := exec.Command("sh", "-c", fmt.Sprintf("kill -s %s %d", name, node.PID())).CombinedOutput(); err != nil {
+			r.t.Fatalf("%v: %s", err, output)
+		}
+	}
+	signal("STOP")
+	node.up.Store(false)
+	time.Sleep(2 * timeout)
+	signal("CONT")
 	node.up.Store(true)
 }
 

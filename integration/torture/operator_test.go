@@ -88,6 +88,10 @@ func (o *operator) resolve(ctx context.Context, found *record) {
 	}
 	action := checker.Action{Subject: subject, Outcome: o.backend.inquire(subject).outcome}
 	decision := resolution{Outcome: action.Outcome.String(), Version: found.Version, Actor: "torture", Reason: "the books say so"}
+	if found.Version > 1 && percent(o.random, 5) {
+		// A release from an old list, which only its version can stop.
+		action.Outcome, decision.Version = checker.Open, found.Version-1
+	}
 	if action.Outcome == checker.Open {
 		decision.Outcome = "released"
 	} else if percent(o.random, 70) {

@@ -24,11 +24,12 @@ func TestTortureOfThreeProxiesOnPostgres(t *testing.T) {
 
 	faults := proxyFaults()
 	faults[checker.Crash], faults[checker.Promote] = 1+*kills/20, 1
+	faults[checker.Freeze] = 2 + *kills/10
 	r.torture(faults)
 }
 
 func proxyFaults() plan {
-	return plan{checker.Kill: *kills, checker.Stop: 1 + *kills/20, checker.Reload: 2 + *kills/10}
+	return plan{checker.Kill: *kills, checker.Stop: 1 + *kills/20, checker.Freeze: 1 + *kills/50, checker.Reload: 2 + *kills/10}
 }
 
 // floors is the least that a run must have seen for its silence to mean anything.

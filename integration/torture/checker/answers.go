@@ -7,10 +7,13 @@ import (
 
 // checkAnswers judges each answer by itself: is it true, and is it this caller's?
 func (j *judge) checkAnswers(s *story) {
+	execution := s.execution()
 	for _, try := range s.tries {
 		switch owner, given := j.owners[try.Response]; {
 		case try.Reply == OtherError:
 			j.report(Unexpected, s, try.Number)
+		case try.Freed && execution != nil && (execution.Start < try.Start || execution.Try == try.Number):
+			j.report(FreedAfterRun, s, try.Number)
 		case given && owner != s.Subject:
 			j.report(Foreign, s, try.Number)
 		case !s.bearsOutResponse(try) || !s.bearsOutState(try):

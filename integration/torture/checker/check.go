@@ -13,6 +13,7 @@ type Rule string
 // The rules.
 const (
 	RanTwice       Rule = "a key ran twice"
+	FreedAfterRun  Rule = "a key that had run was freed"
 	SentTwice      Rule = "one try reached the backend twice"
 	NeverSent      Rule = "the backend got a request that no client sent"
 	Denied         Rule = "a try that reached the backend was called not forwarded"

@@ -75,7 +75,7 @@ func TestSoundHistoriesPass(t *testing.T) {
 		"a key that is held":        (*History).hold,
 		"a try turned away, then one that runs": func(h *History) {
 			h.hold()
-			h.Arrivals[0].Outcome = Open
+			h.Arrivals[0].Outcome, h.Tries[0].Freed = Open, true
 			h.arrive(2, Confirmed)
 		},
 		"a duplicate that began before the result": func(h *History) {
@@ -122,6 +122,8 @@ var faulty = []struct {
 	}},
 	{"a second send that the backend turned away", RanTwice, func(h *History) { h.hold(); h.arrive(2, Open) }},
 	{"a resend with another body", RanTwice, func(h *History) { h.Tries[1].Body = 1; h.resend(200) }},
+	{"a resend that frees its key", FreedAfterRun, func(h *History) { h.resend(200); h.Tries[1].Freed = true }},
+	{"a try that ran and frees its key", FreedAfterRun, func(h *History) { h.hold(); h.Tries[0].Freed = true }},
 	{"a try sent again by the transport", SentTwice, func(h *History) { h.arrive(1, Open) }},
 	{"a try that nobody made", NeverSent, func(h *History) { h.hold(); h.Arrivals[0].Try = 9 }},
 	{"a body changed on the way", NeverSent, func(h *History) { h.hold(); h.Arrivals[0].Body = 2 }},

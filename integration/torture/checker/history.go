@@ -111,6 +111,8 @@ type Try struct {
 	State    State
 	Status   uint16
 	Response Digest
+	// Freed marks an answer that says the key is free again.
+	Freed bool
 }
 
 // Arrival is a request that reached the backend. It ends just before its answer leaves.
@@ -160,6 +162,7 @@ type FaultKind string
 const (
 	Kill    FaultKind = "kills"
 	Stop    FaultKind = "stops"
+	Freeze  FaultKind = "freezes"
 	Reload  FaultKind = "reloads"
 	Crash   FaultKind = "database_crashes"
 	Promote FaultKind = "promotions"
