@@ -70,6 +70,19 @@ func TestConsoleBehindTheDirective(t *testing.T) {
 	s.Client.Do(s.Client.Request(http.MethodPost, "/pay?idempotency_console=x", "", "amount=5")).WantFirst(t, http.StatusMethodNotAllowed)
 }
 
+// Caddy gives error routes the request as it first came: a POST, with its body.
+func TestConsoleFormNeverReachesErrorRoutes(t *testing.T) {
+	t.Parallel()
+	spare := harness.StartLedger(t, nil)
+	config := harness.Before(harness.NewLedger(t, nil), "")
+	config.Site += "\nhandle_errors {\nreverse_proxy " + spare.Addr + "\n}"
+	client := harness.Start(t, config).Client
+	reply := client.Do(client.Request(http.MethodPost, "/pay?idempotency_console=x", "k", "amount=5"))
+	if spare.WantTotal(t, 0); reply.Status != http.StatusBadGateway {
+		t.Errorf("want 502, got %v", reply)
+	}
+}
+
 func TestConsoleTextIsNotRunByTemplates(t *testing.T) {
 	t.Parallel()
 	s := startConsoleSite(t, "templates\nidempotency_console /ops/*"+consoleSettings)

@@ -8,7 +8,10 @@ import (
 	"unicode/utf8"
 )
 
-func stamp(at time.Time) string { return at.UTC().Format("2 Jan 2006, 15:04:05 UTC") }
+// stamp lets a line break only between the date and the time.
+func stamp(at time.Time) string {
+	return at.UTC().Format("2\u00a0Jan\u00a02006, 15:04:05\u00a0UTC")
+}
 
 // span is the time from one moment to a later one, in its largest unit.
 func span(from, to time.Time) string {
