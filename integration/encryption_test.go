@@ -104,6 +104,7 @@ func TestEncryptionWithoutTheKeyIsNeverNoRecord(t *testing.T) {
 		d.Client.Post("held", "500").WantProblem(t, 503, "STORE_UNAVAILABLE")
 		wantAllWords(t, d.Admin(http.MethodGet, "/idempotency/records/"+d.Record("paid").ID, "").Body, "response_error", "encryption_key")
 	}
+	wantAllWords(t, d.scrapeOurs(), `requests_total{decision="store_unavailable",namespace="default"} 4`)
 	other := openSealedDesk(t, newerSealKey)
 	if report := other.restore(t, d.backup(t)); report.Imported != 2 || report.Undecryptable != 2 {
 		t.Fatalf("got %+v", report)

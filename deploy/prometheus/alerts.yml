@@ -55,15 +55,6 @@ groups:
           summary: A record has waited over an hour for a decision.
           runbook: docs/operations.md#the-unknown-count-is-rising
 
-      - alert: IdempotencyBackendUnreachable
-        expr: increase(caddy_idempotency_requests_total{decision="not_forwarded"}[2m]) > 0
-        for: 5m
-        labels:
-          severity: warning
-        annotations:
-          summary: The backend of namespace {{ $labels.namespace }} cannot be reached.
-          runbook: docs/operations.md#the-backend-was-down-for-ten-minutes
-
       - alert: IdempotencyLookupsFailing
         expr: |
           sum without (result) (increase(caddy_idempotency_lookups_total{result="failed"}[30m]))

@@ -82,18 +82,6 @@ tests:
         eval_time: 68m
         exp_samples: [{ labels: '{alertname="IdempotencyUnknownOld"}', value: 1 }]
 
-  - name: a backend that stays away warns
-    interval: 1m
-    input_series:
-      - series: caddy_idempotency_requests_total{namespace="pay",decision="not_forwarded"}
-        values: 0 3x10 3+5x10
-    promql_expr_test:
-      - expr: *firing
-        eval_time: 7m
-      - expr: *firing
-        eval_time: 20m
-        exp_samples: [{ labels: '{alertname="IdempotencyBackendUnreachable"}', value: 1 }]
-
   - name: look-ups warn when most fail
     interval: 1m
     input_series:

@@ -104,9 +104,7 @@ func startAtZero(namespace string) {
 	for _, outcome := range record.Outcomes {
 		Lookups.WithLabelValues(namespace, string(outcome))
 	}
-	for _, decision := range []string{"forwarded", "not_forwarded", "store_unavailable"} {
-		Requests.WithLabelValues(namespace, decision)
-	}
+	Requests.WithLabelValues(namespace, "store_unavailable")
 	for _, cause := range record.Causes {
 		BecameUnknown.WithLabelValues(namespace, string(cause))
 	}
