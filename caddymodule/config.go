@@ -81,6 +81,8 @@ type Handler struct {
 	Replies map[string]Reply `json:"replies,omitempty"`
 
 	gate *gate.Gate
+	// behind is first called by a request, when all routes are provisioned.
+	behind func() *behind
 }
 
 // OutcomeRule gives an outcome to the responses that meet all its conditions.

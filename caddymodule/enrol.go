@@ -22,8 +22,8 @@ func loadApp(ctx caddy.Context) (*App, error) {
 }
 
 // enrol makes a handler's namespace known, and checks what no handler can check alone.
-func (a *App) enrol(ctx caddy.Context, h *Handler, ledger *reconcile.Ledger) error {
-	if err := a.checkRoutes(ctx); err != nil {
+func (a *App) enrol(server *caddyhttp.Server, h *Handler, ledger *reconcile.Ledger) error {
+	if err := a.checkRoutes(server); err != nil {
 		return err
 	}
 	longestTimeout.Store(max(longestTimeout.Load(), int64(h.gate.Timeout)))
@@ -45,9 +45,8 @@ func (a *App) enrol(ctx caddy.Context, h *Handler, ledger *reconcile.Ledger) err
 	return nil
 }
 
-func (a *App) checkRoutes(ctx caddy.Context) error {
-	server, known := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	if !known || a.checked[server] {
+func (a *App) checkRoutes(server *caddyhttp.Server) error {
+	if a.checked[server] {
 		return nil
 	}
 	a.checked[server] = true

@@ -3,12 +3,12 @@ package caddymodule
 import (
 	"fmt"
 	"net/http"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
-	"github.com/caddyidempotency/caddy-idempotency/internal/console"
 	"github.com/caddyidempotency/caddy-idempotency/internal/gate"
 	"github.com/caddyidempotency/caddy-idempotency/internal/routecheck"
 )
@@ -36,7 +36,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if h.gate, err = gate.New(config); err != nil {
 		return err
 	}
-	return app.enrol(ctx, h, ledger)
+	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	h.behind = sync.OnceValue(func() *behind { return findBehind(server, h) })
+	return app.enrol(server, h, ledger)
 }
 
 // ClaimedMethods returns the methods whose requests the handler may answer itself.
@@ -46,12 +48,19 @@ func (h *Handler) ClaimedMethods() []string {
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	r = console.Escort(r) // a browser cannot give the console's form a key
 	if !h.gate.Concerns(r) {
 		return next.ServeHTTP(w, r)
 	}
+	behind := h.behind()
+	if form, isForm := behind.consoleForm(r); isForm && !h.gate.Concerns(form) {
+		// Error routes would get the POST back, and could forward it unrecorded.
+		if next.ServeHTTP(w, form) != nil {
+			http.Error(w, "The form did not reach the console.", http.StatusBadGateway)
+		}
+		return nil
+	}
 	replacer, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
-	return h.gate.Serve(w, r, &host{r.Context(), replacer, next}, reportOf(r, replacer))
+	return serveVerified(w, r, behind.verifiers.Reached(r), h.gate, &host{r.Context(), replacer, next}, reportOf(r, replacer))
 }
 
 const reportVar = "idempotency.report"

@@ -97,13 +97,7 @@ func TestBodyIsVerifiedByEitherOfTwoMatchingHandlers(t *testing.T) {
 	plain := harness.Directive("namespace plain")
 	for claimer, directives := range map[string]string{"signed": verifying + plain, "plain": plain + verifying} {
 		ledger := harness.StartLedger(t, nil)
-		p := harness.New(t)
-		if err := p.Run(harness.Config{Site: "route {\n" + directives + "reverse_proxy " + ledger.Addr + "\n}"}); err != nil {
-			if claimer == "plain" && strings.Contains(err.Error(), "verify") {
-				continue // refusing an order in which a replay would skip verify is as safe
-			}
-			t.Fatal(err)
-		}
+		p := harness.Start(t, harness.Config{Site: "route {\n" + directives + "reverse_proxy " + ledger.Addr + "\n}"})
 		forge := func() {
 			t.Helper()
 			if reply := p.Client.Post("k", "{}"); reply.Body != "refused" {
@@ -120,6 +114,23 @@ func TestBodyIsVerifiedByEitherOfTwoMatchingHandlers(t *testing.T) {
 		}
 		ledger.WantTotal(t, 1)
 	}
+}
+
+func TestBodyIsVerifiedOnlyWhereAnInnerHandlerMatches(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, nil)
+	verifying := strings.Replace(harness.Directive("namespace signed\n"+verifyBodyHMAC), "idempotency", "idempotency /signed", 1)
+	p := harness.Start(t, harness.Config{Site: harness.Directive("") + "handle /hooks/open/* {\n}\n" +
+		"handle_path /hooks/* {\n" + verifying + "}\nreverse_proxy " + ledger.Addr})
+	post := func(path string, headers ...string) harness.Reply {
+		return p.Client.Do(p.Client.Request(http.MethodPost, path, path, "{}", headers...))
+	}
+	for _, path := range []string{"/signed", "/hooks/other", "/hooks/open/signed"} {
+		first := post(path).WantFirst(t, http.StatusCreated)
+		post(path).WantReplayOf(t, first)
+	}
+	post("/hooks/signed", "X-Signature", bodyHMAC("secret", "{}")).WantFirst(t, http.StatusCreated)
+	wantBodyUnverified(t, post("/hooks/signed"))
 }
 
 func TestBodyFromASenderThatRedeliversIsNeverRefusedForGood(t *testing.T) {

@@ -122,3 +122,18 @@ func TestStrangersCannotFillTheDiskForKnownCallers(t *testing.T) {
 		t.Errorf("got %v", reply)
 	}
 }
+
+func TestUploadsCannotFillTheStoresDisk(t *testing.T) {
+	disk, ledger := mountSmallDisk(t, 96), harness.StartLedger(t, nil)
+	config := disk.config(ledger, "16MiB")
+	config.Site, config.Env = harness.Before(ledger, "max_request_body 1GiB").Site, []string{"TMPDIR=" + disk.dir}
+	p := harness.Start(t, config)
+	upload := p.Client.Request(http.MethodPost, "/pay", "k", strings.Repeat("x", 70<<20), "Authorization", "Bearer invented")
+	if reply := p.Client.Do(upload); reply.Err == nil {
+		reply.WantProblem(t, http.StatusServiceUnavailable, "STORE_UNAVAILABLE")
+	}
+	if !strings.Contains(p.Log(), "cannot buffer a request body") {
+		t.Error("the upload was not stopped on its way to the disk")
+	}
+	ledger.WantTotal(t, 0)
+}

@@ -53,20 +53,25 @@ func TestNoSpilledBodyOutlivesItsRequestOrACrash(t *testing.T) {
 	t.Parallel()
 	harness.EachProtocol(t, func(t *testing.T, protocol harness.Protocol) {
 		r, awaitSpills, dir := startSpillingRig(t, protocol, "max_request_body 1MiB")
+		// These take all the memory that bodies share, and the last goes to disk.
+		for i := range 65 {
+			stallUpload(t, r.Client, fmt.Sprint("slow-", i), 128<<10, 1<<20)
+		}
+		awaitSpills(1)
 		body := strings.Repeat("x", 512<<10)
 		first := r.postChunked("k", body).WantFirst(t, http.StatusCreated)
 		r.postChunked("k", body).WantReplayOf(t, first)
 		r.postChunked("k", body+"!").WantProblem(t, http.StatusUnprocessableEntity, "CONFLICT")
 		r.postChunked("too large", body+body+"!").WantProblem(t, http.StatusRequestEntityTooLarge, "REQUEST_TOO_LARGE")
-		awaitSpills(0)
+		awaitSpills(1)
 
 		abandon := stallUpload(t, r.Client, "abandoned", len(body), -1)
-		awaitSpills(1)
+		awaitSpills(2)
 		abandon()
-		awaitSpills(0)
+		awaitSpills(1)
 
 		stallUpload(t, r.Client, "crashed", len(body), -1)
-		awaitSpills(1)
+		awaitSpills(2)
 		r.Kill()
 		if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 			t.Errorf("the crash left %v (error: %v)", left, err)

@@ -26,6 +26,7 @@ type Proxy struct {
 	Client *Client
 
 	t       testing.TB
+	admin   *Client
 	config  Config
 	process *exec.Cmd
 	exited  chan struct{}
@@ -36,7 +37,7 @@ func New(t testing.TB) *Proxy {
 	t.Helper()
 	p := &Proxy{t: t, Addr: FreeAddr(t), AdminAddr: FreeAddr(t), Dir: t.TempDir()}
 	p.URL, p.StorePath = "http://"+p.Addr, filepath.Join(p.Dir, "store")
-	p.Client = p.NewClient(HTTP1)
+	p.Client, p.admin = p.NewClient(HTTP1), p.NewClient(HTTP1)
 	t.Cleanup(func() {
 		p.Kill()
 		if log := p.Log(); t.Failed() {
@@ -179,6 +180,5 @@ func (p *Proxy) Admin(method, path, body string) Reply {
 	if err != nil {
 		return Reply{Err: err}
 	}
-	request.Close = true // a reload replaces the endpoint
-	return p.Client.Do(request)
+	return p.admin.Do(request)
 }

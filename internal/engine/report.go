@@ -25,7 +25,8 @@ func (e *Engine) report(before *record.Record, result *Result) {
 		e.Log.Error("a late result contradicts a decision; check the ledger", zap.Stringer("id", audit.RecordID),
 			zap.String("namespace", audit.Namespace), zap.String("key", audit.Key), zap.String("detail", audit.Reason))
 
-	case before.Running() && after.State == record.Unknown && !after.Running():
+	case (before.Running() || before.State == record.Absent && after.Cause == record.CauseImported) &&
+		after.State == record.Unknown && !after.Running():
 		telemetry.BecameUnknown.WithLabelValues(after.Namespace, string(after.Cause)).Inc()
 		e.Log.Warn("outcome unknown; the key is held", append(about(after), zap.String("cause", string(after.Cause)))...)
 

@@ -25,6 +25,11 @@ const (
 	// Bodies read back from disk to be parsed share this much, and do wait:
 	// parsing never depends on a client.
 	parseBudget = 32 << 20
+
+	// firstGuess is the room for a body of no declared length.
+	firstGuess = 4 << 10
+	// spillStep is how much goes to disk between two looks at its free space.
+	spillStep = 256 << 10
 )
 
 var (
@@ -45,13 +50,13 @@ type body struct {
 	broken error
 }
 
-func (b *body) read(r *http.Request, limit int64) *refusal {
+func (b *body) read(r *http.Request, limit int64, roomToSpill func() error) *refusal {
 	b.started = true
 	if r.ContentLength > limit {
 		return tooLarge(limit)
 	}
 	source := &faultReader{Reader: io.LimitReader(r.Body, limit+1)}
-	err := b.fill(source, r.ContentLength)
+	err := b.fill(source, r.ContentLength, roomToSpill)
 	b.broken = cmp.Or(source.err, err)
 	var capped *http.MaxBytesError
 	switch {
@@ -68,22 +73,11 @@ func (b *body) read(r *http.Request, limit int64) *refusal {
 	return nil
 }
 
-func (b *body) fill(source io.Reader, declared int64) error {
-	room := int64(smallBody)
-	if declared >= 0 && declared <= smallBody {
-		room = declared
-	} else if declared > 0 && bodyMemory.TryAcquire(declared) {
-		room, b.reserved = declared, declared
-	}
-	// One byte more shows whether that is all.
-	b.head = make([]byte, room+1)
-	n, err := io.ReadFull(source, b.head)
-	b.head, b.size = b.head[:n], int64(n)
-	if err != nil {
+func (b *body) fill(source io.Reader, declared int64, roomToSpill func() error) (err error) {
+	if b.fillMemory(source, declared) {
 		b.sum = sha256.Sum256(b.head)
-		return nil //nolint:nilerr // the end of the body, or a fault that the source has noted
+		return nil
 	}
-
 	if b.file, err = os.CreateTemp("", "caddy-idempotency-"); err != nil {
 		return err
 	}
@@ -91,10 +85,39 @@ func (b *body) fill(source io.Reader, declared int64) error {
 	_ = os.Remove(b.file.Name())
 	hash := sha256.New()
 	hash.Write(b.head)
-	rest, err := io.Copy(io.MultiWriter(b.file, hash), source)
-	b.size += rest
+	for err == nil {
+		var copied int64
+		if err = roomToSpill(); err == nil {
+			copied, err = io.CopyN(io.MultiWriter(b.file, hash), source, spillStep)
+		}
+		b.size += copied
+	}
 	hash.Sum(b.sum[:0])
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
 	return err
+}
+
+// fillMemory reads as much as the budget allows, and reports whether the source ended.
+func (b *body) fillMemory(source io.Reader, declared int64) (ended bool) {
+	room := declared
+	if declared < 0 {
+		room = firstGuess
+	}
+	for ; room <= smallBody || bodyMemory.TryAcquire(room-b.reserved); room = max(4*room, firstGuess) {
+		if room > smallBody {
+			b.reserved = room
+		}
+		// One byte more shows whether that is all.
+		b.head = append(make([]byte, 0, room+1), b.head...)
+		n, err := io.ReadFull(source, b.head[b.size:room+1])
+		b.size += int64(n)
+		if b.head = b.head[:b.size]; err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *body) reader() io.Reader {

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 	"github.com/caddyidempotency/caddy-idempotency/internal/telemetry"
 	"github.com/caddyidempotency/caddy-idempotency/internal/verify"
 )
@@ -20,7 +21,9 @@ type exchange struct {
 	host   Host
 	report *Report
 
-	body body
+	// caller is zero until the credential is read.
+	caller record.Digest
+	body   body
 	// document is nil until the body is read, and if the config wants no field.
 	document *fields.Document
 }
@@ -30,7 +33,7 @@ func (x *exchange) load() *refusal {
 	if x.body.started {
 		return nil
 	}
-	if refusal := x.body.read(x.r, x.MaxRequestBody); refusal != nil {
+	if refusal := x.body.read(x.r, x.MaxRequestBody, x.roomToSpill); refusal != nil {
 		if refusal.cause != nil {
 			x.Log.Error("cannot buffer a request body", zap.Error(refusal.cause))
 		}
@@ -54,6 +57,16 @@ func (x *exchange) load() *refusal {
 	return nil
 }
 
+// roomToSpill holds uploads to the store's rule for free space: they may share its disk.
+func (x *exchange) roomToSpill() error {
+	engine, err := x.Engine(x.r.Context())
+	if err != nil {
+		return err
+	}
+	defer engine.Release()
+	return engine.Store.Admit(x.r.Context(), x.caller)
+}
+
 // value returns a placeholder's value, or why the body does not give one.
 func (x *exchange) value(name string) (fields.Value, error) {
 	if path, inBody := x.paths[name]; inBody && x.document != nil {
@@ -72,6 +85,21 @@ func (x *exchange) lookup(name string) fields.Value {
 		return fields.Value{}
 	}
 	return value
+}
+
+// verified refuses a request with no valid signature, in a dry run too. An outer
+// handler that has claimed it learns from the report that it went no further.
+func (x *exchange) verified() bool {
+	if x.Verifier == nil {
+		return true
+	}
+	refusal := x.verify()
+	if refusal != nil {
+		x.decide(refusal.code.decision())
+		x.report.Observed = false
+		x.send(x.problem(refusal))
+	}
+	return refusal == nil
 }
 
 func (x *exchange) verify() *refusal {

@@ -27,6 +27,8 @@ type call struct {
 	guard   guard
 	capture capture
 	timer   *time.Timer
+	// decision is counted when the call ends.
+	decision Decision
 	// overflowed says that the call was settled early, by its status and headers.
 	overflowed bool
 
@@ -44,9 +46,8 @@ func (x *exchange) forward(engine *engine.Engine, claim *engine.Claim) {
 	if claim.Verdict == record.Resend {
 		x.report.Decision = Resent
 	}
-	x.counters.count(x.Namespace, x.report.Decision)
 
-	c := &call{exchange: x, engine: engine, claim: claim}
+	c := &call{exchange: x, engine: engine, claim: claim, decision: x.report.Decision}
 	c.capture = capture{live: http.Header{}, limit: x.MaxResponseBody, overflow: c.overflow}
 	if outer := x.w.Header()["Content-Type"]; outer != nil {
 		c.capture.live["Content-Type"] = slices.Clone(outer) // respond sets one only if there is none
@@ -61,6 +62,7 @@ func (x *exchange) forward(engine *engine.Engine, claim *engine.Claim) {
 func (c *call) complete() {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(c.r.Context()))
 	defer cancel(nil)
+	defer func() { c.counters.count(c.Namespace, c.decision) }()
 	c.ctx = c.guard.watch(ctx, cancel, c.host.Upstream)
 	c.timer = time.AfterFunc(time.Until(c.claim.Expires), c.timedOut)
 	defer c.timer.Stop()
@@ -120,7 +122,8 @@ func (c *call) conclude(end ending) {
 	case end.answer != nil:
 		c.send(end.answer)
 	case end.Outcome == record.OutcomeReleased && c.claim.Verdict == record.Forward:
-		c.report.ID = record.ID{}
+		c.decision = NotForwarded.decision()
+		c.report.Decision, c.report.ID = c.decision, record.ID{}
 		c.send(c.problem(notForwarded))
 	default:
 		c.send(c.problem(unknownOutcome))

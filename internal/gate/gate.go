@@ -14,11 +14,8 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, host Host, report *
 	x := &exchange{Gate: g, w: w, r: r, host: host, report: report}
 	defer x.body.close()
 
-	if g.Verifier != nil {
-		if refusal := x.verify(); refusal != nil {
-			x.refuseUnverified(refusal)
-			return nil
-		}
+	if !x.verified() {
+		return nil
 	}
 	if report.Decision != "" || !g.covers(r) {
 		return x.pass() // an outer handler has it, or it needs no key
@@ -52,4 +49,14 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, host Host, report *
 	default:
 		return x.refuse(refusalFor(&claim.Result.Result))
 	}
+}
+
+// Verify only checks a request's signature, and lets it pass if that is valid.
+func (g *Gate) Verify(w http.ResponseWriter, r *http.Request, host Host, report *Report) error {
+	x := &exchange{Gate: g, w: w, r: r, host: host, report: report}
+	defer x.body.close()
+	if !x.verified() {
+		return nil
+	}
+	return x.pass()
 }

@@ -121,14 +121,6 @@ func (x *exchange) refuse(r *refusal) error {
 	return nil
 }
 
-// refuseUnverified holds in a dry run too. An outer handler that has claimed
-// the request learns from the report that it went no further.
-func (x *exchange) refuseUnverified(r *refusal) {
-	x.decide(r.code.decision())
-	x.report.Observed = false
-	x.send(x.problem(r))
-}
-
 // problemBody is RFC 9457's object.
 type problemBody struct {
 	Title          string       `json:"title"`

@@ -9,22 +9,24 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 )
 
-// Onward is the way from one handler to the handlers of type H behind it.
-type Onward[H caddyhttp.MiddlewareHandler] struct {
+// Onward is the ways from one handler to those of type H behind it: one for
+// each place where it is invoked.
+type Onward[H caddyhttp.MiddlewareHandler] []way[H]
+
+type way[H caddyhttp.MiddlewareHandler] struct {
 	from  step
 	steps []step
 }
 
-// Behind returns the ways from a handler of a provisioned server to the wanted
-// handlers that may run after it: one for each place where it is invoked.
-func Behind[H caddyhttp.MiddlewareHandler](server *caddyhttp.Server, from caddyhttp.MiddlewareHandler, wanted func(H) bool) (ways []Onward[H]) {
+// Behind finds the wanted handlers that may run after one, in a provisioned server.
+func Behind[H caddyhttp.MiddlewareHandler](server *caddyhttp.Server, from caddyhttp.MiddlewareHandler, wanted func(H) bool) (ways Onward[H]) {
 	w := walker{named: server.NamedRoutes}
 	w.walk(server.Routes, nil, 0)
 	for i, start := range w.steps {
 		if start.handler != from {
 			continue
 		}
-		way, end := Onward[H]{from: start}, 0
+		way, end := way[H]{from: start}, 0
 		for _, next := range w.steps[i+1:] {
 			if !next.mayFollow(start) {
 				continue
@@ -41,13 +43,20 @@ func Behind[H caddyhttp.MiddlewareHandler](server *caddyhttp.Server, from caddyh
 	return ways
 }
 
-// Reached returns the handlers that a request would meet. It routes a copy of
-// the request as Caddy would, but runs no handler except rewrite.
-func (o Onward[H]) Reached(original *http.Request) (reached []H) {
+// Reached returns the handlers that a request would meet.
+func (ways Onward[H]) Reached(r *http.Request) (reached []H) {
+	for _, way := range ways {
+		reached = append(reached, way.follow(r)...)
+	}
+	return reached
+}
+
+// follow routes a copy of the request as Caddy would, but runs no handler except rewrite.
+func (w way[H]) follow(original *http.Request) (reached []H) {
 	r := original.Clone(original.Context())
 	replacer, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
 	entered, groups := map[*route]bool{}, map[string]bool{}
-	for _, taken := range o.from.routes {
+	for _, taken := range w.from.routes {
 		entered[taken] = true
 	}
 	misses := func(candidate *route) bool {
@@ -59,7 +68,7 @@ func (o Onward[H]) Reached(original *http.Request) (reached []H) {
 		entered[candidate] = matches
 		return !matches
 	}
-	for _, next := range o.steps {
+	for _, next := range w.steps {
 		if slices.ContainsFunc(next.routes, misses) {
 			continue
 		}

@@ -1,0 +1,43 @@
+package caddymodule
+
+import (
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/console"
+	"github.com/caddyidempotency/caddy-idempotency/internal/gate"
+	"github.com/caddyidempotency/caddy-idempotency/internal/routecheck"
+)
+
+// behind is this module's other handlers, where they run behind one of them.
+type behind struct {
+	verifiers routecheck.Onward[*Handler]
+	consoles  routecheck.Onward[*Console]
+}
+
+func findBehind(server *caddyhttp.Server, h *Handler) *behind {
+	return &behind{
+		verifiers: routecheck.Behind(server, h, func(inner *Handler) bool { return inner.Verify != nil }),
+		consoles:  routecheck.Behind(server, h, func(*Console) bool { return true }),
+	}
+}
+
+// consoleForm returns the request in disguise, if it is a form on its way to
+// the console: a browser cannot give one a key.
+func (b *behind) consoleForm(r *http.Request) (*http.Request, bool) {
+	form := console.Escort(r)
+	return form, form != r && len(b.consoles.Reached(form)) > 0
+}
+
+// serveVerified checks the signatures that handlers behind this one want,
+// before it serves the request: a replay would skip them.
+func serveVerified(w http.ResponseWriter, r *http.Request, inner []*Handler, outer *gate.Gate, base *host, report *gate.Report) error {
+	if len(inner) == 0 {
+		return outer.Serve(w, r, base, report)
+	}
+	rest := caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
+		return serveVerified(w, r, inner[1:], outer, base, report)
+	})
+	return inner[0].gate.Verify(w, r, &host{base.ctx, base.replacer, rest}, report)
+}
