@@ -43,6 +43,7 @@ type Store struct {
 	queue  writeQueue
 	floors floors
 	known  knownCallers
+	logs   logWatch
 
 	// use is held for reading by every call, so that Close can wait for them.
 	use     sync.RWMutex
@@ -136,6 +137,7 @@ func (s *Store) recover() error {
 	s.revision.Store(summary.revision)
 	s.pending.recover(txn, s.log)
 
+	s.logs.start(s.space.path)
 	s.queue.start(s.commit, s.inFlight)
 	return s.dropStagedResponses(txn)
 }

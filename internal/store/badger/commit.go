@@ -57,6 +57,7 @@ func (s *Store) commit(b *batch) error {
 		s.log.Warn("cannot note the last commit", zap.Error(err))
 	}
 	s.publish(b, timestamp, counts, page)
+	s.logs.wrote(b.size)
 	return nil
 }
 
