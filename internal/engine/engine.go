@@ -119,6 +119,7 @@ func (e *Engine) run(ctx context.Context, c *change) (Result, error) {
 			return result, nil
 		case errors.Is(err, store.ErrStale):
 		case !result.Changed:
+			result.Record.Version = entry.Record.Version
 			return result, nil // time did it, and will again
 		default:
 			return result, err
