@@ -60,27 +60,32 @@ func TestConsoleBehindTheDirective(t *testing.T) {
 	s.settleFrom("/ops/")
 	s.settleFrom("/stripped/")
 	ledger.WantTotal(t, 2)
+	s.Client.Do(s.Client.Request(http.MethodPost, "/pay?idempotency_console=x", "", "amount=5")).WantProblem(t, http.StatusBadRequest, "KEY_MISSING")
+}
 
-	ledger.Answer(func(w http.ResponseWriter, r *http.Request) {
+// Here the form seems bound for a console, but a variable set on the way sends it to a backend.
+func TestConsoleFormTakesNoPostToABackend(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet || r.ContentLength != 0 {
 			t.Errorf("the form's address took a %s of %d bytes past the gate", r.Method, r.ContentLength)
 		}
 		w.WriteHeader(http.StatusMethodNotAllowed)
 	})
-	s.Client.Do(s.Client.Request(http.MethodPost, "/pay?idempotency_console=x", "", "amount=5")).WantFirst(t, http.StatusMethodNotAllowed)
-}
-
-// Caddy gives error routes the request as it first came: a POST, with its body.
-func TestConsoleFormNeverReachesErrorRoutes(t *testing.T) {
-	t.Parallel()
 	spare := harness.StartLedger(t, nil)
-	config := harness.Before(harness.NewLedger(t, nil), "")
-	config.Site += "\nhandle_errors {\nreverse_proxy " + spare.Addr + "\n}"
-	client := harness.Start(t, config).Client
-	reply := client.Do(client.Request(http.MethodPost, "/pay?idempotency_console=x", "k", "amount=5"))
-	if spare.WantTotal(t, 0); reply.Status != http.StatusBadGateway {
+	client := harness.Start(t, harness.Config{Site: harness.Directive("") + "idempotency_console" + consoleSettings +
+		"@late vars late yes\nroute {\nvars late yes\nreverse_proxy @late " + ledger.Addr + "\n}\nhandle_errors {\nreverse_proxy " + spare.Addr + "\n}"}).Client
+	post := func() harness.Reply {
+		return client.Do(client.Request(http.MethodPost, "/pay?idempotency_console=x", "k", "amount=5"))
+	}
+	post().WantFirst(t, http.StatusMethodNotAllowed)
+
+	// Caddy gives error routes the request as it first came: a POST, with its body.
+	ledger.Stop()
+	if reply := post(); reply.Status != http.StatusBadGateway {
 		t.Errorf("want 502, got %v", reply)
 	}
+	spare.WantTotal(t, 0)
 }
 
 func TestConsoleTextIsNotRunByTemplates(t *testing.T) {
