@@ -20,7 +20,7 @@ type pair struct{ subject, baseline sample }
 func (l *lab) cases() []*comparison {
 	plain, guarded := l.caddy("plain", "", l.proxyTo()), l.caddy("badger", l.badger("badger"), directive+l.proxyTo())
 	encrypted := l.caddy("encrypted", l.badger("encrypted")+"\nencryption_key "+encryptionKey, directive+l.proxyTo())
-	respond := l.caddy("respond", "", "header Content-Type application/json\nrespond `"+responseBody+"` 201")
+	respond := l.caddy("respond", "", "respond `"+responseBody+"` 201")
 	fiberSynced, fiberMemory := l.helper("fiber", l.dir+"/fiber"), l.helper("fiber", "")
 
 	versus := func(name string, aim float64, subject, baseline *server, shape load) *comparison {

@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
@@ -13,12 +14,15 @@ import (
 // behind is this module's other handlers, where they run behind one of them.
 type behind struct {
 	verifiers routecheck.Onward[*Handler]
+	// enforcers is set only behind a handler that observes.
+	enforcers routecheck.Onward[*Handler]
 	consoles  routecheck.Onward[*Console]
 }
 
 func findBehind(server *caddyhttp.Server, h *Handler) *behind {
 	return &behind{
 		verifiers: routecheck.Behind(server, h, func(inner *Handler) bool { return inner.Verify != nil }),
+		enforcers: routecheck.Behind(server, h, func(inner *Handler) bool { return h.Observe && !inner.Observe }),
 		consoles:  routecheck.Behind(server, h, func(*Console) bool { return true }),
 	}
 }
@@ -28,6 +32,12 @@ func findBehind(server *caddyhttp.Server, h *Handler) *behind {
 func (b *behind) consoleForm(r *http.Request) (*http.Request, bool) {
 	form := console.Escort(r)
 	return form, form != r && len(b.consoles.Reached(form)) > 0
+}
+
+// enforced reports whether a dry run must stand back, so as not to switch off
+// a handler that protects this request.
+func (b *behind) enforced(r *http.Request) bool {
+	return slices.ContainsFunc(b.enforcers.Reached(r), func(inner *Handler) bool { return inner.gate.Covers(r) })
 }
 
 // serveVerified checks the signatures that handlers behind this one want,

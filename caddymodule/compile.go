@@ -65,6 +65,14 @@ func (h *Handler) compileIdentity(c *gate.Config) (err error) {
 		return fmt.Errorf("key: %w", err)
 	}
 
+	for _, part := range c.Key {
+		for _, name := range part.Names() {
+			if header, found := strings.CutPrefix(name, headerPlaceholder); found && strings.ContainsAny(header, "_.") {
+				return fmt.Errorf("key: %w", droppedHeader(header))
+			}
+		}
+	}
+
 	c.KeyHeader = http.CanonicalHeaderKey(cmp.Or(h.KeyHeader, "Idempotency-Key"))
 	varies := func(t template.Template) bool { return len(t.Names()) > 0 }
 	switch {
@@ -77,13 +85,17 @@ func (h *Handler) compileIdentity(c *gate.Config) (err error) {
 	case !httpguts.ValidHeaderFieldName(c.KeyHeader):
 		return fmt.Errorf("key_header %q is not a header name: write one such as Idempotency-Key, or use key for a placeholder", h.KeyHeader)
 	case strings.ContainsAny(c.KeyHeader, "_."):
-		return fmt.Errorf("key_header %q would never arrive, since Caddy drops headers with _ or . in their names: write %s",
-			h.KeyHeader, strings.NewReplacer("_", "-", ".", "-").Replace(h.KeyHeader))
+		return fmt.Errorf("key_header: %w", droppedHeader(h.KeyHeader))
 	case len(h.Key) == 0:
 		key = []string{c.KeyHeader}
 	}
 	c.Scheme = identity.Scheme(credential, key)
 	return nil
+}
+
+func droppedHeader(name string) error {
+	return fmt.Errorf("%q would never arrive, since Caddy drops headers with _ or . in their names: write %s",
+		name, strings.NewReplacer("_", "-", ".", "-").Replace(name))
 }
 
 func (h *Handler) methods() []string {

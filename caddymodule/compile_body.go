@@ -112,3 +112,24 @@ func (r *Reply) compile() (template.Template, error) {
 	body, _, err := compileText(r.Body)
 	return body, err
 }
+
+// unsignedKeySource names a part of the key that verify does not vouch for, or is "".
+func unsignedKeySource(c *gate.Config) string {
+	if c.Verifier == nil {
+		return ""
+	}
+	names := []string{headerPlaceholder + c.KeyHeader}
+	if len(c.Key) > 0 {
+		names = nil
+		for _, part := range c.Key {
+			names = append(names, part.Names()...)
+		}
+	}
+	for _, name := range names {
+		inBody := strings.HasPrefix(name, "body.") && !strings.HasPrefix(name, "body.query.")
+		if !inBody && name != headerPlaceholder+"Webhook-Id" && !slices.Contains(c.Verifier.Names(), name) {
+			return "{" + name + "}"
+		}
+	}
+	return ""
+}

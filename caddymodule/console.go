@@ -59,6 +59,9 @@ func (c *Console) Provision(ctx caddy.Context) (err error) {
 	if c.actor, _, err = compileText(cmp.Or(c.Actor, "{http.auth.user.id}")); err != nil {
 		return fmt.Errorf("actor: %w", err)
 	}
+	if len(c.actor.Names()) == 0 && strings.HasPrefix(c.Actor, "http.") {
+		return fmt.Errorf("actor: %[1]s is plain text, so every visitor would have that name: write {%[1]s}", c.Actor)
+	}
 	if c.pages.Viewers, err = secrets(c.Viewers); err != nil {
 		return fmt.Errorf("viewers: %w", err)
 	}

@@ -36,6 +36,11 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if h.gate, err = gate.New(config); err != nil {
 		return err
 	}
+	if source := unsignedKeySource(&config); source != "" {
+		config.Log.Warn("the signature does not cover the key, so a captured request can run again under a new one: "+
+			"take the key from what is signed, as with key_header Webhook-Id or key {body.json.id}",
+			zap.String("namespace", h.Namespace), zap.String("key", source))
+	}
 	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	h.behind = sync.OnceValue(func() *behind { return findBehind(server, h) })
 	return app.enrol(server, h, ledger)
@@ -60,7 +65,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 	replacer, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
-	return serveVerified(w, r, behind.verifiers.Reached(r), h.gate, &host{r.Context(), replacer, next}, reportOf(r, replacer))
+	around, report := &host{r.Context(), replacer, next}, reportOf(r, replacer)
+	if behind.enforced(r) {
+		return h.gate.Verify(w, r, around, report)
+	}
+	return serveVerified(w, r, behind.verifiers.Reached(r), h.gate, around, report)
 }
 
 const reportVar = "idempotency.report"

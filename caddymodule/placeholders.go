@@ -33,6 +33,8 @@ func compileText(text string) (template.Template, string, error) {
 			normal.WriteString(braces.Replace(value))
 		case strings.HasPrefix(name, "header."):
 			return template.Template{}, "", fmt.Errorf("{%s} is not a placeholder here: write {http.request.%s}", name, name)
+		case strings.HasPrefix(name, "json."), strings.HasPrefix(name, "xml."), strings.HasPrefix(name, "form."):
+			return template.Template{}, "", fmt.Errorf("{%s} is not a placeholder: write {body.%s}", name, name)
 		case isHeader:
 			normal.WriteString("{" + headerPlaceholder + http.CanonicalHeaderKey(header) + "}")
 		default:
@@ -59,6 +61,9 @@ func compileSources(texts []string) ([]template.Template, []string, error) {
 	for i, t := range templates {
 		if strings.TrimSpace(normal[i]) == "" {
 			return nil, nil, errors.New("a value is empty: write a placeholder or some text")
+		}
+		if text := normal[i]; strings.HasPrefix(text, "http.") || strings.HasPrefix(text, "header.") || strings.HasPrefix(text, "body.") {
+			return nil, nil, fmt.Errorf("%[1]s is plain text, and so the same for all requests: write {%[1]s}", text)
 		}
 		for _, name := range t.Names() {
 			if changesOnRetry(name) {

@@ -16,6 +16,7 @@ data:
 
     :8080 {
     	idempotency {
+    		# Only for API keys that never change between tries: a refreshed token would pay twice.
     		credential {header.Authorization}
     	}
     	reverse_proxy ledger:9000 {

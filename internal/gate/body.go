@@ -57,7 +57,7 @@ func (b *body) read(r *http.Request, limit int64, roomToSpill func() error) *ref
 	}
 	source := &faultReader{Reader: io.LimitReader(r.Body, limit+1)}
 	err := b.fill(source, r.ContentLength, roomToSpill)
-	b.broken = cmp.Or(source.err, err)
+	b.broken = cmp.Or(source.err, b.broken)
 	var capped *http.MaxBytesError
 	switch {
 	case errors.As(source.err, &capped):
@@ -87,15 +87,17 @@ func (b *body) fill(source io.Reader, declared int64, roomToSpill func() error) 
 	hash.Write(b.head)
 	for err == nil {
 		var copied int64
-		if err = roomToSpill(); err == nil {
-			copied, err = io.CopyN(io.MultiWriter(b.file, hash), source, spillStep)
+		if err := roomToSpill(); err != nil {
+			return err
 		}
+		copied, err = io.CopyN(io.MultiWriter(b.file, hash), source, spillStep)
 		b.size += copied
 	}
 	hash.Sum(b.sum[:0])
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
+	b.broken = err
 	return err
 }
 

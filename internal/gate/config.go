@@ -108,10 +108,10 @@ func (c *Config) placeholders() []string {
 }
 
 // Concerns reports whether Serve would do anything but pass the request on.
-func (g *Gate) Concerns(r *http.Request) bool { return g.Verifier != nil || g.covers(r) }
+func (g *Gate) Concerns(r *http.Request) bool { return g.Verifier != nil || g.Covers(r) }
 
-// covers reports whether the request must have a key, or may have one.
-func (g *Gate) covers(r *http.Request) bool {
+// Covers reports whether the request must have a key, or may have one.
+func (g *Gate) Covers(r *http.Request) bool {
 	if slices.Contains(g.Methods, r.Method) {
 		return true
 	}

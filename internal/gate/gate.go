@@ -17,7 +17,7 @@ func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, host Host, report *
 	if !x.verified() {
 		return nil
 	}
-	if report.Decision != "" || !g.covers(r) {
+	if report.Decision != "" || !g.Covers(r) {
 		return x.pass() // an outer handler has it, or it needs no key
 	}
 

@@ -29,8 +29,12 @@ func Caller(namespace string, credential []string) record.Digest {
 	return digest("caller", []byte(namespace), credential...)
 }
 
+// Seam stands between the values of one part of a key, as in {a}-{b}, so that
+// they cannot run together. No value holds it, and operators do not see it.
+const Seam = "\x00"
+
 // Key joins the parts of a key, as operators see them.
-func Key(parts []string) string { return strings.Join(parts, ":") }
+func Key(parts []string) string { return strings.ReplaceAll(strings.Join(parts, ":"), Seam, "") }
 
 // ID returns the id of a caller's key.
 func ID(caller record.Digest, key []string) (id record.ID) {

@@ -14,8 +14,9 @@ import (
 type Onward[H caddyhttp.MiddlewareHandler] []way[H]
 
 type way[H caddyhttp.MiddlewareHandler] struct {
-	from  step
-	steps []step
+	from   step
+	steps  []step
+	wanted func(H) bool
 }
 
 // Behind finds the wanted handlers that may run after one, in a provisioned server.
@@ -26,7 +27,7 @@ func Behind[H caddyhttp.MiddlewareHandler](server *caddyhttp.Server, from caddyh
 		if start.handler != from {
 			continue
 		}
-		way, end := way[H]{from: start}, 0
+		way, end := way[H]{from: start, wanted: wanted}, 0
 		for _, next := range w.steps[i+1:] {
 			if !next.mayFollow(start) {
 				continue
@@ -43,7 +44,7 @@ func Behind[H caddyhttp.MiddlewareHandler](server *caddyhttp.Server, from caddyh
 	return ways
 }
 
-// Reached returns the handlers that a request would meet.
+// Reached returns the wanted handlers that a request would meet.
 func (ways Onward[H]) Reached(r *http.Request) (reached []H) {
 	for _, way := range ways {
 		reached = append(reached, way.follow(r)...)
@@ -72,7 +73,7 @@ func (w way[H]) follow(original *http.Request) (reached []H) {
 		if slices.ContainsFunc(next.routes, misses) {
 			continue
 		}
-		if handler, ok := next.handler.(H); ok {
+		if handler, ok := next.handler.(H); ok && w.wanted(handler) {
 			reached = append(reached, handler)
 		}
 		if rewriter, ok := next.handler.(*rewrite.Rewrite); ok {
