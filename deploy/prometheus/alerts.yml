@@ -55,6 +55,22 @@ groups:
           summary: A record has waited over an hour for a decision.
           runbook: docs/operations.md#the-unknown-count-is-rising
 
+      - alert: IdempotencyReleasedByReconcile
+        expr: increase(caddy_idempotency_resolved_total{outcome="released",by="reconcile"}[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Requests in namespace {{ $labels.namespace }} did not run, and are lost unless they are sent again.
+          runbook: docs/operations.md#requests-are-released-and-never-run
+
+      - alert: IdempotencyBackendUnreachable
+        expr: increase(caddy_idempotency_requests_total{decision="not_forwarded"}[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Requests in namespace {{ $labels.namespace }} could not be sent to the backend, and left no record.
+          runbook: docs/operations.md#requests-are-released-and-never-run
+
       - alert: IdempotencyLookupsFailing
         expr: |
           sum without (result) (increase(caddy_idempotency_lookups_total{result="failed"}[30m]))

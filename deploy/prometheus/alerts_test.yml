@@ -82,6 +82,34 @@ tests:
         eval_time: 68m
         exp_samples: [{ labels: '{alertname="IdempotencyUnknownOld"}', value: 1 }]
 
+  - name: a release by reconcile warns, and other decisions do not
+    interval: 1m
+    input_series:
+      - series: caddy_idempotency_resolved_total{namespace="pay",outcome="released",by="reconcile"}
+        values: 0x10 1x10
+      - series: caddy_idempotency_resolved_total{namespace="pay",outcome="released",by="operator"}
+        values: 0+1x20
+      - series: caddy_idempotency_resolved_total{namespace="pay",outcome="confirmed",by="reconcile"}
+        values: 0+1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: [{ labels: '{alertname="IdempotencyReleasedByReconcile"}', value: 1 }]
+
+  - name: a backend that cannot be reached warns
+    interval: 1m
+    input_series:
+      - series: caddy_idempotency_requests_total{namespace="pay",decision="not_forwarded"}
+        values: 0x10 1x10
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: [{ labels: '{alertname="IdempotencyBackendUnreachable"}', value: 1 }]
+
   - name: look-ups warn when most fail
     interval: 1m
     input_series:

@@ -33,9 +33,14 @@ type site struct {
 
 func startRecipe(t testing.TB, name string, backend *harness.Ledger, env ...string) site {
 	t.Helper()
+	return startSite(t, example(t, name+".Caddyfile"), backend, env...)
+}
+
+func startSite(t testing.TB, caddyfile string, backend *harness.Ledger, env ...string) site {
+	t.Helper()
 	p := harness.New(t)
 	env = append([]string{"SITE_ADDRESS=" + p.URL, "BIND_ADDRESS=127.0.0.1", "BACKEND_ADDRESS=" + backend.Addr}, env...)
-	if err := p.Run(harness.Config{Whole: example(t, name+".Caddyfile"), Env: env}); err != nil {
+	if err := p.Run(harness.Config{Whole: caddyfile, Env: env}); err != nil {
 		t.Fatal(err)
 	}
 	client := &http.Client{
@@ -56,6 +61,14 @@ func (s site) post(path, body string, headers ...string) harness.Reply {
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)
 	return harness.Reply{Status: response.StatusCode, Header: response.Header, Body: string(text), Err: err}
+}
+
+// errorPages are what a balancer or a framework may answer in a backend's place.
+func errorPages() (pages []http.HandlerFunc) {
+	for _, status := range []int{305, 307, 401, 404, 409, 429} {
+		pages = append(pages, harness.Respond(status, "<html>No.</html>"))
+	}
+	return pages
 }
 
 // edit replaces pairs of texts in a sample, each of which must be there.

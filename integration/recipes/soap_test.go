@@ -80,8 +80,8 @@ func TestSOAPRetryIsReplayedHoweverItIsWritten(t *testing.T) {
 		}
 	}
 	for _, broken := range []string{edit(debit, "Ref>", "Id>"), debit[:len(debit)-20], edit(debit, "?>", "?><!DOCTYPE a>")} {
-		if reply := callSOAP(s, broken); reply.Status != http.StatusInternalServerError || faultCode(reply) != "s:Client" {
-			t.Errorf("want a client fault, got %v", reply)
+		if reply := callSOAP(s, broken); reply.Status != http.StatusBadRequest || faultCode(reply) != "" {
+			t.Errorf("the debit has run, so want a 400 that is no fault, got %v", reply)
 		}
 	}
 	service.WantTotal(t, 1)
@@ -111,6 +111,7 @@ func TestSOAPUnknownOutcomeIsNeverAFault(t *testing.T) {
 		envelope(http.StatusOK, "<Queued/>"),
 		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	}
+	answers = append(answers, errorPages()...)
 	for i, answer := range answers {
 		service.Answer(answer)
 		debit := edit(example(t, "bodies/soap-debit.xml"), "ref-1042", fmt.Sprint("ref-", i))

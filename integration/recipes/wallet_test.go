@@ -77,6 +77,7 @@ func TestWalletGivesNoVerdictThatTheLedgerHasNot(t *testing.T) {
 		harness.Respond(http.StatusInternalServerError, `{"status":"INSUFFICIENT_FUNDS"}`),
 		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	}
+	answers = append(answers, errorPages()...)
 	for i, answer := range answers {
 		backend.Answer(answer)
 		debit := edit(sample, "tx-1042", fmt.Sprint("tx-", i))
@@ -86,6 +87,20 @@ func TestWalletGivesNoVerdictThatTheLedgerHasNot(t *testing.T) {
 		wantWallet(t, callWallet(s, "debit", debit), http.StatusServiceUnavailable, "RETRY", "req-1")
 	}
 	backend.WantTotal(t, len(answers))
+}
+
+func TestWalletSignatureHoldsAcrossARewrite(t *testing.T) {
+	t.Parallel()
+	ledger := startWalletLedger(t, nil)
+	mounted := edit(example(t, "wallet.Caddyfile"), "import movement debit",
+		"idempotency {\nnamespace outer\ncredential provider\n}\nhandle_path /wallet/v1/* {\nimport movement debit\n}")
+	s := startSite(t, mounted, ledger.Ledger, "WALLET_SECRET="+walletSecret, "LEDGER_TOKEN="+ledgerToken)
+	debit, sent := example(t, "bodies/wallet-debit.json"), "v1/wallet/debit"
+	for range 2 {
+		reply := s.post("/wallet/"+sent, debit, "X-Signature", signWallet(sent, debit), "Idempotency-Key", "k")
+		wantWallet(t, reply, http.StatusOK, "OK", "req-1")
+	}
+	ledger.WantTotal(t, 1)
 }
 
 func BenchmarkWallet(b *testing.B) {

@@ -82,6 +82,39 @@ func TestFailedDeliveriesAreProcessedExactlyOnce(t *testing.T) {
 	})
 }
 
+func TestEventThatIsTurnedAwayLeavesATrace(t *testing.T) {
+	t.Parallel()
+	r, send := startReceiver(t), standardSender(t)
+	s := startWebhooks(t, r)
+	statuses := []int{307, 308, 401, 425, 429, 500}
+	for _, status := range statuses {
+		event := fmt.Sprint("evt_", status)
+		r.failOnce(event, failure{status: status})
+		if reply := send.now(s, event); reply.State() != "unknown" {
+			t.Fatalf("want %s held, got %v", event, reply)
+		}
+	}
+	releases := fmt.Sprintf(`caddy_idempotency_resolved_total{by="reconcile",namespace="standard",outcome="released"} %d`, len(statuses))
+	harness.Eventually(t, "the releases are counted", func() bool {
+		return strings.Contains(s.Admin(http.MethodGet, "/metrics", "").Body, releases)
+	})
+	audit := s.Admin(http.MethodGet, "/idempotency/audit", "").Body
+	for _, status := range statuses {
+		if !strings.Contains(audit, fmt.Sprint("evt_", status)) {
+			t.Errorf("evt_%d is not in the audit trail: %s", status, audit)
+		}
+	}
+}
+
+func TestEventThatReachesNoReceiverIsCounted(t *testing.T) {
+	t.Parallel()
+	s := startWebhooks(t, startReceiver(t), "BACKEND_ADDRESS="+harness.FreeAddr(t))
+	standardSender(t).now(s, "evt_1").WantProblem(t, http.StatusBadGateway, "NOT_FORWARDED")
+	harness.Eventually(t, "the delivery is counted", func() bool {
+		return strings.Contains(s.Admin(http.MethodGet, "/metrics", "").Body, `{decision="not_forwarded",namespace="standard"} 1`)
+	})
+}
+
 func TestEventOutlastsAnOutageOfThreeDays(t *testing.T) {
 	t.Parallel()
 	for mode, env := range map[string][]string{

@@ -29,7 +29,8 @@ import (
 //	        | "a" H({value})                             an ignored element is "-"
 //	        | "o" H(sorted members)                      without the ignored ones
 //
-// Forms and queries are "o" H(sorted fields), without the ignored ones:
+// Forms and queries are "o" H(sorted fields), without the ignored ones. Those
+// whose names hold "[][" come after the rest, in the message's order:
 //
 //	value   = "s" str(decoded bytes)
 //	        | "f" str(file name) str(content type) str(transfer encoding) H(content)
@@ -43,6 +44,7 @@ import (
 //	content = "s" str(text)                              no child elements
 //	        | "o" H(sorted children)                     and white space at most
 //	        | "m" H(entries in order)                    mixed: text has the name ""
+//	        | "m" H(children in order)                   if a name comes back after another
 //	attribute value = "s" str(text) | "q" str(name)      the latter for xsi:type
 //
 // An element with white space and only ignored children has the content "s" str("").

@@ -60,14 +60,14 @@ func (d *Document) readBody(m Message) (digest, error) {
 	case multipartFormat:
 		return readMultipart(m.Body, media.params["boundary"], d.newPass(Form, canonical))
 	case urlEncodedFormat:
-		return readURLEncoded(m.Body, d.newPass(Form, canonical)), nil
+		return readFormBody(m.Body, d.newPass(Form, canonical))
 	default:
 		if d.plan.roots[Form] == nil {
 			return digest{}, errUnknownFormat
 		}
 		// Any text parses as a form, so it takes a form path to say that it is
 		// one. A wanted path must not decide what the digest is.
-		return readURLEncoded(m.Body, d.newPass(Form, canonical && d.plan.canonicalForms)), nil
+		return readFormBody(m.Body, d.newPass(Form, canonical && d.plan.canonicalForms))
 	}
 }
 

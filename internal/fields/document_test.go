@@ -66,6 +66,8 @@ func TestValue(t *testing.T) {
 		{"stray characters elsewhere", asForm("off=5%&a=b;c&ref=1"), "form.ref", text("1")},
 		{"form as text", message("text/plain", "status=OK"), "form.status", text("OK")},
 		{"multipart", asMultipart("b", filePart("a.pdf", "PDF"), textPart("ref", "r")), "form.ref", text("r")},
+		{"line break before the first part", message("multipart/form-data; boundary=b", "\r\n--b\r\n"+textPart("ref", "r")+"\r\n--b--"), "form.ref", text("r")},
+		{"no parts", asMultipart("b"), "form.ref", absent},
 		{"typed part", asMultipart("b", textPart("ref", "{}", "Content-Type: application/json")), "form.ref", text("{}")},
 		{"file", asMultipart("b", filePart("a.pdf", "PDF")), "form.doc", composite},
 		{"query beside a broken body", fields.Message{Query: "ts=1", Body: []byte("{")}, "query.ts", text("1")},
@@ -121,6 +123,7 @@ func TestValueNamesTheCause(t *testing.T) {
 		{"XML too deep", asXML(nested("<A>", "</A>", fields.MaxDepth+1)), "xml.A", "too deep"},
 		{"XML stops at the limit", asXML(strings.Repeat("<A>", 1<<20)), "xml.A", "too deep"},
 		{"unknown encoding", asXML("<?xml version='1.0' encoding='SECRET'?><A/>"), "xml.A", "encoding"},
+		{"encoding in the header alone", message("text/xml; charset=koi8-r", "<A>\xe9</A>"), "xml.A", "declare"},
 		{"surrogate reference", asXML("<A>&#xD800;</A>"), "xml.A", "Unicode"},
 
 		{"form field twice", asForm("ref=SECRET&ref=2&ref=2"), "form.ref", "twice"},

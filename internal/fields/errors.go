@@ -27,6 +27,9 @@ var (
 	errCharset      = errors.New("the body names an unknown character encoding")
 	errElementTwice = errors.New("the XML element or attribute appears twice or more")
 
+	errUndeclaredCharset = errors.New("the body's encoding is unclear: send UTF-8, or declare the true encoding in the XML declaration")
+
+	errBoundary        = errors.New("a multipart form must start with the boundary that its Content-Type names")
 	errMultipartSyntax = errors.New("the body is not a valid multipart form")
 	errBadEscape       = errors.New("the value has an invalid percent escape")
 	errFieldTwice      = errors.New("the field appears twice with different values")

@@ -5,6 +5,15 @@ import (
 	"net/url"
 )
 
+// readFormBody refuses a multipart body under another label, which would find
+// other fields in the same bytes.
+func readFormBody(body []byte, p *pass) (digest, error) {
+	if _, isMultipart := openingDelimiter(body); isMultipart {
+		return digest{}, errBoundary
+	}
+	return readURLEncoded(body, p), nil
+}
+
 // readURLEncoded reads a form body or a query. It does without url.ParseQuery,
 // which holds every field in a map and fails them all for one stray "%" or ";".
 func readURLEncoded(encoded []byte, p *pass) digest {
@@ -61,7 +70,23 @@ func (p *pass) recordField(field *selector, value Value) {
 
 func (p *pass) formDigest() digest {
 	if p.canonical {
-		p.collapseSorted(mark{}, tagObject)
+		p.sortFields()
+		p.collapse(mark{}, tagObject)
 	}
 	return p.digest()
+}
+
+// sortFields leaves names such as items[][to] last and in the message's order,
+// from which Rails tells which item each belongs to.
+func (p *pass) sortFields() {
+	isPositional := func(entry span) bool { return bytes.Contains(p.name(entry), []byte("[][")) }
+	var positional []span
+	for _, entry := range p.entries {
+		if isPositional(entry) {
+			positional = append(reserve(positional, 1), entry)
+		}
+	}
+	p.dropEntries(mark{}, isPositional)
+	p.sortEntries(mark{})
+	p.entries = append(p.entries, positional...)
 }

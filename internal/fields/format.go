@@ -71,11 +71,16 @@ func (m mediaType) formatOf(body []byte) format {
 		return declared
 	case hasPrefix(start, "{"), hasPrefix(start, "["):
 		return jsonFormat
-	case hasPrefix(start, "<"), hasPrefix(body, utf16LEBOM+"<\x00"), hasPrefix(body, utf16BEBOM+"\x00<"):
+	case hasPrefix(start, "<"), isUTF16XML(body):
 		return xmlFormat
 	default:
 		return declared
 	}
+}
+
+func isUTF16XML(body []byte) bool {
+	hasBOM := hasPrefix(body, utf16LEBOM) || hasPrefix(body, utf16BEBOM)
+	return hasBOM && hasPrefix(bytes.TrimLeft(body[len(utf16LEBOM):], whitespace+"\x00"), "<")
 }
 
 // mayBeReserialized is false for types such as application/octet-stream, where

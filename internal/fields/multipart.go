@@ -19,8 +19,12 @@ func readMultipart(body []byte, boundary string, p *pass) (digest, error) {
 	if boundary == "" {
 		return digest{}, errMultipartSyntax
 	}
-	// The library reports a clean end for a body that is cut in a part's headers.
+	// After a preamble, the unsigned header could pick a boundary inside a value.
 	delimiter := "--" + boundary
+	if opening, _ := openingDelimiter(body); string(opening) != delimiter && string(bytes.Trim(body, whitespace)) != delimiter+"--" {
+		return digest{}, errBoundary
+	}
+	// The library reports a clean end for a body that is cut in a part's headers.
 	closing := bytes.LastIndex(body, []byte(delimiter+"--"))
 	if closing < 0 || bytes.Contains(body[closing:], []byte("\n"+delimiter)) {
 		return digest{}, errCut
@@ -36,6 +40,16 @@ func readMultipart(body []byte, boundary string, p *pass) (digest, error) {
 			return digest{}, errMultipartSyntax
 		}
 	}
+}
+
+// openingDelimiter returns the body's first line, if a multipart body could start so.
+func openingDelimiter(body []byte) (line []byte, ok bool) {
+	body = bytes.TrimLeft(body, whitespace)
+	if !hasPrefix(body, "--") {
+		return nil, false
+	}
+	line, _, ok = bytes.Cut(body, []byte("\n"))
+	return bytes.TrimRight(line, whitespace), ok
 }
 
 func (r *multipartReader) readPart(part *multipart.Part) error {

@@ -52,6 +52,16 @@ func (e *encoder) repeatsName(from mark) bool {
 	return false
 }
 
+// countRuns counts the stretches of entries with one name above from.
+func (e *encoder) countRuns(from mark) (runs int) {
+	for i := from.entries; i < len(e.entries); i++ {
+		if i == from.entries || !bytes.Equal(e.name(e.entries[i-1]), e.name(e.entries[i])) {
+			runs++
+		}
+	}
+	return runs
+}
+
 func (e *encoder) dropEntries(from mark, unwanted func(span) bool) {
 	kept := slices.DeleteFunc(e.entries[from.entries:], unwanted)
 	e.entries = e.entries[:from.entries+len(kept)]

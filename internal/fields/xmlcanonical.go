@@ -3,6 +3,7 @@ package fields
 import (
 	"bytes"
 	"encoding/xml"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -46,7 +47,15 @@ func (r *xmlReader) collapseChildren(content mark, mixed bool) {
 		r.pushScalar(tagString, nil)
 		return
 	}
-	r.collapseSorted(content, tagObject)
+	runs := r.countRuns(content)
+	r.sortEntries(content)
+	if r.countRuns(content) == runs {
+		r.collapse(content, tagObject)
+		return
+	}
+	// A name came back after another, so position says what belongs together.
+	slices.SortFunc(r.entries[content.entries:], func(a, b span) int { return a.start - b.start })
+	r.collapse(content, tagMixed)
 }
 
 func (r *xmlReader) finishXMLEntry(start int, selectors []*selector) {

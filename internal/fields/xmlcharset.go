@@ -4,39 +4,63 @@ import (
 	"bytes"
 	"encoding/xml"
 	"io"
-	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/net/html/charset"
 )
 
-// newXMLDecoder picks the encoding as RFC 7303 does: the byte order mark, then
-// the charset parameter, then the XML declaration.
-func newXMLDecoder(body []byte, label string) (*xml.Decoder, error) {
-	switch {
-	case hasPrefix(body, utf8BOM):
-		body, label = trimBOM(body), "utf-8"
-	case hasPrefix(body, utf16LEBOM):
-		body, label = body[len(utf16LEBOM):], "utf-16le"
-	case hasPrefix(body, utf16BEBOM):
-		body, label = body[len(utf16BEBOM):], "utf-16be"
-	case label == "", strings.EqualFold(label, "utf-8") && !utf8.Valid(body):
-		// HTTP libraries add charset=utf-8 without looking at the body.
-		label = declaredEncoding(body)
+func newXMLDecoder(body []byte, headerLabel string) (*xml.Decoder, error) {
+	text, err := xmlAsUTF8(body, headerLabel)
+	if err != nil {
+		return nil, err
 	}
-
-	var input io.Reader = bytes.NewReader(body)
-	encoding, name := charset.Lookup(label)
-	if encoding == nil {
-		return nil, errCharset
-	}
-	if name != "utf-8" {
-		input = encoding.NewDecoder().Reader(input)
-	}
-	decoder := xml.NewDecoder(input)
+	decoder := xml.NewDecoder(bytes.NewReader(text))
 	// Left to itself, the decoder would switch again at every declaration it meets.
 	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
 	return decoder, nil
+}
+
+// xmlAsUTF8 lets the bytes decide, against RFC 7303: no signature covers the
+// header, so it must never choose between two readings, and so two keys.
+func xmlAsUTF8(body []byte, headerLabel string) ([]byte, error) {
+	switch {
+	case hasPrefix(body, utf8BOM):
+		return trimBOM(body), nil
+	case hasPrefix(body, utf16LEBOM):
+		return decode(body[len(utf16LEBOM):], "utf-16le")
+	case hasPrefix(body, utf16BEBOM):
+		return decode(body[len(utf16BEBOM):], "utf-16be")
+	}
+	switch _, declared := charset.Lookup(declaredEncoding(body)); declared {
+	case "":
+		return nil, errCharset
+	case "utf-8", "utf-16le", "utf-16be":
+		// A declaration that reads as ASCII is not in UTF-16, though .NET writes so.
+	default:
+		if text, err := decode(body, declared); err == nil && !bytes.ContainsRune(text, utf8.RuneError) {
+			return text, nil
+		}
+	}
+	if utf8.Valid(body) {
+		return body, nil
+	}
+	// Lookup gives this name for ISO-8859-1 too.
+	if _, name := charset.Lookup(headerLabel); name == "windows-1252" {
+		return decode(body, name)
+	}
+	return nil, errUndeclaredCharset
+}
+
+func decode(body []byte, label string) ([]byte, error) {
+	encoding, _ := charset.Lookup(label)
+	if encoding == nil {
+		return nil, errCharset
+	}
+	text, err := encoding.NewDecoder().Bytes(body)
+	if err != nil {
+		return nil, errUndeclaredCharset
+	}
+	return text, nil
 }
 
 func declaredEncoding(body []byte) string {
@@ -47,10 +71,7 @@ func declaredEncoding(body []byte) string {
 	}
 	decoder := xml.NewDecoder(bytes.NewReader(body))
 	decoder.CharsetReader = func(declared string, input io.Reader) (io.Reader, error) {
-		// A declaration that reads as ASCII is not in UTF-16, though .NET writes so.
-		if !strings.HasPrefix(strings.ToLower(declared), "utf-16") {
-			label = declared
-		}
+		label = declared
 		return input, nil
 	}
 	if _, err := decoder.RawToken(); err != nil {
