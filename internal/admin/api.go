@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -128,14 +129,23 @@ func getAudit(s Service, w http.ResponseWriter, r *http.Request, params url.Valu
 	return reply(w, page, err)
 }
 
-func exportAll(s Service, w http.ResponseWriter, r *http.Request, _ url.Values) error {
+func exportAll(s Service, w http.ResponseWriter, r *http.Request, params url.Values) error {
+	skip, err := oneOf("skip_damaged", params.Get("skip_damaged"), []string{"true", "false"})
+	if err = cmp.Or(checkNames(params, "skip_damaged"), err); err != nil {
+		return err
+	}
+	export := archive.Export
+	if skip == "true" {
+		export = archive.Salvage
+	}
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	out := &stream{w: w, control: http.NewResponseController(w)}
 	// The endpoint's read deadline would cancel the request after ten seconds.
 	_ = out.control.SetReadDeadline(time.Time{})
-	err := archive.Export(r.Context(), s.Engine.Store, s.Engine.Keys, out)
+	err = export(r.Context(), s.Engine.Store, s.Engine.Keys, out)
 	if err != nil && out.begun {
 		s.Engine.Log.Error("export failed", zap.Error(err))
+		_ = out.control.Flush()
 		panic(http.ErrAbortHandler) // too late for a status: the client must see it cut
 	}
 	return err

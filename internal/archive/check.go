@@ -1,11 +1,17 @@
 package archive
 
-import "io"
+import (
+	"io"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
 
 // Check reads an export to its end, and fails unless it is whole and undamaged.
 // After each record it calls progress, with the number that the header expects.
-func Check(from io.Reader, progress func(done, expected int64)) (Totals, error) {
+// It calls lost for each thing that the export says it left out.
+func Check(from io.Reader, progress func(done, expected int64), lost func(store.Loss)) (Totals, error) {
 	r := newReader(from)
+	r.lost = lost
 	header, err := r.header()
 	if err != nil {
 		return Totals{}, err

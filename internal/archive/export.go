@@ -19,23 +19,37 @@ import (
 // Export writes one snapshot of a store. After an error the output has no end
 // line, so no import takes it for whole.
 func Export(ctx context.Context, from store.Store, keys seal.Keyring, to io.Writer) error {
-	sink := &exporter{out: bufio.NewWriterSize(to, 256<<10), keys: keys}
-	sink.encoder = json.NewEncoder(&sink.data)
-	if err := from.Snapshot(ctx, sink); err != nil {
+	return (&exporter{keys: keys}).run(ctx, from, to)
+}
+
+// Salvage is [Export], but names what is damaged and goes on without it.
+func Salvage(ctx context.Context, from store.Store, keys seal.Keyring, to io.Writer) error {
+	return (&exporter{keys: keys, skipDamaged: true}).run(ctx, from, to)
+}
+
+func (e *exporter) run(ctx context.Context, from store.Store, to io.Writer) error {
+	e.out, e.encoder = bufio.NewWriterSize(to, 256<<10), json.NewEncoder(&e.data)
+	if err := from.Snapshot(ctx, e); err != nil {
+		// Once a part has gone out, only the stream can tell its reader the cause.
+		if e.written > int64(e.out.Buffered()) {
+			_, _ = writeLine(e, failedLine, &failure{err.Error()}), e.out.Flush()
+		}
 		return err
 	}
-	if err := writeLine(sink, endLine, &sink.totals); err != nil {
+	if err := writeLine(e, endLine, &e.totals); err != nil {
 		return err
 	}
-	return sink.out.Flush()
+	return e.out.Flush()
 }
 
 type exporter struct {
-	out     *bufio.Writer
-	keys    seal.Keyring
-	totals  Totals
-	data    bytes.Buffer
-	encoder *json.Encoder
+	out         *bufio.Writer
+	keys        seal.Keyring
+	skipDamaged bool
+	written     int64
+	totals      Totals
+	data        bytes.Buffer
+	encoder     *json.Encoder
 }
 
 func (e *exporter) Begin(revision uint64, records int64) error {
@@ -54,12 +68,21 @@ func (e *exporter) Audit(audit record.Audit) error {
 	return writeLine(e, auditLine, &audit)
 }
 
-func writeLine[T Header | entry | record.Audit | Totals](e *exporter, kind string, value *T) error {
+func (e *exporter) Damaged(loss store.Loss, cause error) error {
+	if !e.skipDamaged {
+		return fmt.Errorf("%w (to save the rest, export with --skip-damaged, or ?skip_damaged=true)", cause)
+	}
+	e.totals.Damaged++
+	return writeLine(e, damagedLine, &loss)
+}
+
+func writeLine[T Header | entry | record.Audit | store.Loss | failure | Totals](e *exporter, kind string, value *T) error {
 	e.data.Reset()
 	if err := e.encoder.Encode(value); err != nil {
 		return err
 	}
 	data := bytes.TrimSpace(e.data.Bytes())
-	_, err := fmt.Fprintf(e.out, `{"type":"%s","crc32c":%d,"data":%s}`+"\n", kind, crc32.Checksum(data, castagnoli), data)
+	n, err := fmt.Fprintf(e.out, `{"type":"%s","crc32c":%d,"data":%s}`+"\n", kind, crc32.Checksum(data, castagnoli), data)
+	e.written += int64(n)
 	return err
 }

@@ -3,7 +3,8 @@
 //
 // A line is {"type":…,"crc32c":…,"data":{…}}, where the checksum covers data
 // without spacing. The first line is a header and the last an end, which counts
-// the record and audit lines between them.
+// the lines between them. A damaged line names what the export leaves out, and
+// a failed line says why it has no end.
 package archive
 
 import (
@@ -18,10 +19,12 @@ import (
 const Format = 1
 
 const (
-	headerLine = "header"
-	recordLine = "record"
-	auditLine  = "audit"
-	endLine    = "end"
+	headerLine  = "header"
+	recordLine  = "record"
+	auditLine   = "audit"
+	damagedLine = "damaged"
+	failedLine  = "failed"
+	endLine     = "end"
 )
 
 // Header begins an export.
@@ -43,6 +46,12 @@ type entry struct {
 type Totals struct {
 	Records int64 `json:"records"`
 	Audit   int64 `json:"audit"`
+	// Damaged counts the records, responses and audit entries that were left out.
+	Damaged int64 `json:"damaged,omitzero"`
+}
+
+type failure struct {
+	Error string `json:"error"`
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)

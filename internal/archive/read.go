@@ -3,6 +3,7 @@ package archive
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/identity"
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
 )
 
 // MaxLine has room for the largest response that can be stored, in base64.
@@ -41,6 +43,8 @@ type reader struct {
 	scanner *bufio.Scanner
 	number  int
 	seen    Totals
+	// lost, if set, is told what the export leaves out.
+	lost func(store.Loss)
 }
 
 func newReader(from io.Reader) *reader {
@@ -76,6 +80,14 @@ func (r *reader) each(visit func(line) error) error {
 			r.seen.Records++
 		case l.Type == auditLine:
 			r.seen.Audit++
+		case l.Type == damagedLine:
+			if err := r.damaged(l); err != nil {
+				return err
+			}
+			continue
+		case l.Type == failedLine:
+			var failed failure
+			return r.fault(cmp.Or(json.Unmarshal(l.Data, &failed), fmt.Errorf("the export failed here: %.1000s", failed.Error)))
 		case l.Type == endLine:
 			return r.end(l)
 		default:
@@ -87,10 +99,24 @@ func (r *reader) each(visit func(line) error) error {
 	}
 }
 
+func (r *reader) damaged(l line) error {
+	var loss store.Loss
+	if err := json.Unmarshal(l.Data, &loss); err != nil {
+		return r.fault(err)
+	}
+	if r.seen.Damaged++; r.lost != nil {
+		r.lost(loss)
+	}
+	return nil
+}
+
 func (r *reader) end(l line) error {
 	var want Totals
 	if err := json.Unmarshal(l.Data, &want); err != nil {
 		return r.fault(err)
+	}
+	if want.Damaged != r.seen.Damaged {
+		return r.fault(fmt.Errorf("lines are missing or doubled: the export should have %d damaged lines, and has %d", want.Damaged, r.seen.Damaged))
 	}
 	if want != r.seen {
 		return r.fault(fmt.Errorf("lines are missing or doubled: the export should have %d records and %d audit entries, and has %d and %d",

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/archive"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
 	"github.com/caddyidempotency/caddy-idempotency/internal/store/badger"
 )
 
@@ -29,7 +30,9 @@ func exportCommand(o *options) *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	target := cmd.Flags().StringP("output", "o", "-", "the file to write, with mode 0600, or - for standard output")
-	path := cmd.Flags().String("path", "", "read this Badger directory of a stopped proxy, and not the admin endpoint")
+	var from source
+	cmd.Flags().BoolVar(&from.skipDamaged, "skip-damaged", false, "leave out what is damaged, and name it; a record that is left out frees its key")
+	cmd.Flags().StringVar(&from.path, "path", "", "read this Badger directory of a stopped proxy, and not the admin endpoint")
 
 	cmd.RunE = o.run(func(s *session, cmd *cobra.Command, _ []string) error {
 		if _, err := given(cmd, "output", "path"); err != nil {
@@ -37,7 +40,7 @@ func exportCommand(o *options) *cobra.Command {
 		}
 		ctx := cmd.Context()
 		if *target == "-" {
-			_, err := s.export(ctx, *path, s.out)
+			_, err := s.export(ctx, from, s.out)
 			return err
 		}
 		// An interrupted export removes its partial file.
@@ -45,7 +48,7 @@ func exportCommand(o *options) *cobra.Command {
 		defer stop()
 		var totals archive.Totals
 		if err := writeWhole(*target, func(file io.Writer) (err error) {
-			totals, err = s.export(ctx, *path, file)
+			totals, err = s.export(ctx, from, file)
 			return err
 		}); err != nil {
 			return err
@@ -59,29 +62,37 @@ func exportCommand(o *options) *cobra.Command {
 	return cmd
 }
 
+// source says what to export. With no path, it is the running proxy.
+type source struct {
+	path        string
+	skipDamaged bool
+}
+
 // export copies an export, and checks on the way that it is whole.
-func (s *session) export(ctx context.Context, path string, to io.Writer) (totals archive.Totals, err error) {
+func (s *session) export(ctx context.Context, of source, to io.Writer) (totals archive.Totals, err error) {
 	var from io.ReadCloser
-	if path == "" {
-		from, err = s.open(ctx, http.MethodGet, "export", nil)
+	if of.path == "" {
+		from, err = s.open(ctx, http.MethodGet, fmt.Sprint("export?skip_damaged=", of.skipDamaged), nil)
 	} else {
-		from, err = exportDirectory(ctx, path)
+		from, err = exportDirectory(ctx, of)
 	}
 	if err != nil {
 		return totals, err
 	}
+	lost := losses{counts: map[store.Part]int{}}
 	bar := s.progress("Exporting", -1)
 	totals, err = archive.Check(io.TeeReader(from, to), func(done, expected int64) {
 		if done == 1 {
 			bar = s.progress("Exporting", expected)
 		}
 		_ = bar.Set64(min(done, expected)) // expected may be an estimate
-	})
+	}, lost.add)
 	_ = bar.Clear()
 	if err = cmp.Or(err, from.Close()); err != nil {
-		err = fmt.Errorf("the export is not whole: %w", err)
+		return totals, fmt.Errorf("the export is not whole: %w", err)
 	}
-	return totals, err
+	lost.report(s.output)
+	return totals, nil
 }
 
 // directoryExport is an export under way, which holds its store until it is closed.
@@ -93,17 +104,21 @@ type directoryExport struct {
 func (d directoryExport) Close() error { return errors.Join(d.PipeReader.Close(), d.store.Close()) }
 
 // exportDirectory needs no key: what is encrypted stays as it is.
-func exportDirectory(ctx context.Context, path string) (io.ReadCloser, error) {
-	if _, err := os.Stat(filepath.Join(path, "MANIFEST")); err != nil {
-		return nil, fmt.Errorf("there is no Badger store to read in %s: %w", path, err)
+func exportDirectory(ctx context.Context, of source) (io.ReadCloser, error) {
+	export := archive.Export
+	if of.skipDamaged {
+		export = archive.Salvage
 	}
-	store, err := badger.Open(badger.Options{Path: path, MustExist: true})
+	if _, err := os.Stat(filepath.Join(of.path, "MANIFEST")); err != nil {
+		return nil, fmt.Errorf("there is no Badger store to read in %s: %w", of.path, err)
+	}
+	opened, err := badger.Open(badger.Options{Path: of.path, MustExist: true})
 	if err != nil {
 		return nil, fmt.Errorf("%w (to export from a running proxy, leave --path out)", err)
 	}
 	reader, writer := io.Pipe()
-	go func() { writer.CloseWithError(archive.Export(ctx, store, nil, writer)) }()
-	return directoryExport{reader, store}, nil
+	go func() { writer.CloseWithError(export(ctx, opened, nil, writer)) }()
+	return directoryExport{reader, opened}, nil
 }
 
 // writeWhole gives a file its name only once all of it is on disk.

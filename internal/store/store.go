@@ -115,4 +115,24 @@ type Sink interface {
 	Begin(revision uint64, records int64) error
 	Record(r record.Record, response []byte) error
 	Audit(entry record.Audit) error
+	// Damaged is called in the place of what cannot be read. The snapshot goes on if it returns nil.
+	Damaged(loss Loss, cause error) error
 }
+
+// Loss names, as far as the store can, something that a snapshot leaves out.
+type Loss struct {
+	Part      Part   `json:"part"`
+	ID        string `json:"id,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Key       string `json:"key,omitempty"`
+}
+
+// Part is a kind of thing that can be lost.
+type Part string
+
+// The parts.
+const (
+	RecordPart   Part = "record"
+	ResponsePart Part = "response" // its record follows without it, so the key stays spent
+	AuditPart    Part = "audit"
+)

@@ -50,11 +50,7 @@ func (s *Store) endView(timestamp uint64) {
 // eachRecord visits the records whose ids begin with the prefix.
 func (v view) eachRecord(idPrefix []byte, visit func(*stored) error) error {
 	return scan(v.txn, prefixed(recordPrefix, idPrefix), func(item *badger.Item) error {
-		payload, err := readItem(item)
-		if err != nil {
-			return err
-		}
-		value, err := decode(record.ID(item.Key()[1:]), payload)
+		value, err := recordIn(item)
 		if err != nil {
 			return err
 		}
@@ -62,41 +58,12 @@ func (v view) eachRecord(idPrefix []byte, visit func(*stored) error) error {
 	})
 }
 
-// Snapshot implements [store.Store].
-func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
-	return s.withView(func(v view) error {
-		if err := to.Begin(s.revision.Load(), v.records); err != nil {
-			return err
-		}
-		missing := v.records
-		err := v.eachRecord(nil, func(value *stored) error {
-			if s.closing.Load() {
-				return store.ErrClosed
-			}
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			response, err := value.response.read(v.txn, value.ID)
-			if err != nil {
-				return err
-			}
-			missing--
-			return to.Record(value.Record, response)
-		})
-		if err != nil {
-			return err
-		}
-		if missing > 0 {
-			return fmt.Errorf("%w: %d records were written and cannot be found", store.ErrDamaged, missing)
-		}
-		return scan(v.txn, []byte{auditPrefix}, func(item *badger.Item) error {
-			entry, err := readAudit(item)
-			if err != nil {
-				return err
-			}
-			return to.Audit(entry)
-		})
-	})
+func recordIn(item *badger.Item) (*stored, error) {
+	payload, err := readItem(item)
+	if err != nil {
+		return nil, err
+	}
+	return decode(record.ID(item.Key()[1:]), payload)
 }
 
 // Audit implements [store.Store].
@@ -125,8 +92,11 @@ func (s *Store) Audit(_ context.Context, past *record.Audit, limit int) (entries
 
 func readAudit(item *badger.Item) (entry record.Audit, err error) {
 	payload, err := readItem(item)
-	if err == nil {
-		err = json.Unmarshal(payload, &entry)
+	if err != nil {
+		return entry, err
 	}
-	return entry, err
+	if err := json.Unmarshal(payload, &entry); err != nil {
+		return entry, fmt.Errorf("%w: an audit entry: %w", store.ErrDamaged, err)
+	}
+	return entry, nil
 }

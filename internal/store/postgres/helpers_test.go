@@ -130,9 +130,10 @@ func claimEventually(t *testing.T, s *Store, key string) (r record.Record) {
 // sinkFunc is a sink that calls itself for each record.
 type sinkFunc func() error
 
-func (sinkFunc) Begin(uint64, int64) error            { return nil }
-func (f sinkFunc) Record(record.Record, []byte) error { return f() }
-func (sinkFunc) Audit(record.Audit) error             { return nil }
+func (sinkFunc) Begin(uint64, int64) error               { return nil }
+func (f sinkFunc) Record(record.Record, []byte) error    { return f() }
+func (sinkFunc) Damaged(_ store.Loss, cause error) error { return cause }
+func (sinkFunc) Audit(record.Audit) error                { return nil }
 
 // wantAllToFail makes every kind of call at once, and more of them than a batch holds.
 func wantAllToFail(t *testing.T, s *Store) {

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -84,7 +85,7 @@ func (db *database) snapshot(ctx context.Context, to store.Sink, records int64) 
 	if err != nil {
 		return err
 	}
-	err = each(`select `+rowColumns+`, response from idempotency_records`, func(rows pgx.Rows) error {
+	err = each(`select `+rowColumns+`, response, namespace, key from idempotency_records`, func(rows pgx.Rows) error {
 		return sendRecord(rows, to)
 	})
 	if err != nil {
@@ -92,7 +93,9 @@ func (db *database) snapshot(ctx context.Context, to store.Sink, records int64) 
 	}
 	return each(`select entry from idempotency_audit order by at, record_id, action`, func(rows pgx.Rows) error {
 		entry, err := scanAudit(rows)
-		if err != nil {
+		if errors.Is(err, store.ErrDamaged) {
+			return to.Damaged(store.Loss{Part: store.AuditPart}, err)
+		} else if err != nil {
 			return err
 		}
 		return to.Audit(entry)
@@ -102,12 +105,13 @@ func (db *database) snapshot(ctx context.Context, to store.Sink, records int64) 
 func sendRecord(rows pgx.Rows, to store.Sink) error {
 	var found row
 	var response []byte
-	if err := rows.Scan(found.targets(&response)...); err != nil {
+	var namespace, key string
+	if err := rows.Scan(found.targets(&response, &namespace, &key)...); err != nil {
 		return err
 	}
 	r, err := found.decode()
 	if err != nil {
-		return err
+		return to.Damaged(store.Loss{Part: store.RecordPart, ID: found.id, Namespace: namespace, Key: key}, err)
 	}
 	return to.Record(r, response)
 }

@@ -52,6 +52,8 @@ func (s *sink) Audit(entry record.Audit) error {
 	return nil
 }
 
+func (*sink) Damaged(_ store.Loss, cause error) error { return cause }
+
 func testSnapshot(f *fixture) {
 	want, responses := map[record.ID]record.Record{}, map[record.ID][]byte{}
 	for i, size := range []int{0, 1, 400, 2 << 20} {
