@@ -104,6 +104,19 @@ func TestCLINamesARecordThatChangesAfterTheCheck(t *testing.T) {
 }
 
 // BenchmarkResolveFrom settles 10,000 unknown records from a sheet.
+func TestCLIWarnsOfKeysThatAStatementWouldMismatch(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, "")
+	for _, key := range []string{"123456789012", "0042", "plain", "same"} {
+		d.spend(t, key, 500)
+	}
+	d.Client.Post("same", "500", "Authorization", "another").WantFirst(t, 500)
+	run := d.cli("list", "--csv")
+	wantNoneOfWords(t, run.succeeds(t, ",'0042,"), "Keys")
+	wantAllWords(t, run.notes, "apostrophe or escape: 2.", "several rows: 1.")
+	wantNoneOfWords(t, d.cli("list", "--csv", "--key", "plain").notes, "Keys")
+}
+
 func BenchmarkResolveFrom(b *testing.B) {
 	for range b.N {
 		b.StopTimer()

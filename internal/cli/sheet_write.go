@@ -32,7 +32,28 @@ func listSheet(o output, fetch pager[admin.Record], params url.Values, limit int
 		return err
 	}
 	defer o.noteRest(next)
+	defer o.noteHardKeys(records)
 	return writeSheet(csv.NewWriter(o.out), records)
+}
+
+// noteHardKeys warns of the keys that a match against a statement would get wrong.
+func (o output) noteHardKeys(records []admin.Record) {
+	var changed, shared int
+	rows := make(map[string]int, len(records))
+	for i := range records {
+		key := records[i].Key
+		if rows[key]++; rows[key] == 2 {
+			shared++
+		} else if rows[key] == 1 && cell(key) != key {
+			changed++
+		}
+	}
+	if changed > 0 {
+		o.note(fmt.Sprintf("Keys written with an added apostrophe or escape: %d. Take it off before you match them against a statement, or they will seem not to have run.", changed))
+	}
+	if shared > 0 {
+		o.note(fmt.Sprintf("Keys shared by several rows: %d. Those rows are different callers' or namespaces' requests, so the key alone cannot settle them.", shared))
+	}
 }
 
 func writeSheet(sheet *csv.Writer, records []admin.Record) error {
