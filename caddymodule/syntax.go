@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,7 @@ func parseBlock(d *caddyfile.Dispenser, owner string, settings map[string]settin
 		name := d.Val()
 		s, known := settings[name]
 		if !known {
-			return d.Errf("%s has no setting %q: use %s", owner, name, strings.Join(slices.Sorted(maps.Keys(settings)), ", "))
+			return d.Errf("%s has no setting %s: use %s", owner, quoteName(name), strings.Join(slices.Sorted(maps.Keys(settings)), ", "))
 		}
 		if seen[name] && !s.repeats {
 			return d.Errf("%s is set twice: keep one line, as `%s`", name, strings.TrimSpace(name+" "+s.usage))
@@ -53,6 +54,16 @@ func parseBlock(d *caddyfile.Dispenser, owner string, settings map[string]settin
 		}
 	}
 	return nil
+}
+
+var settingName = regexp.MustCompile(`^[\w-]{1,32}$`)
+
+// quoteName hides a token that is unlike a name: it may be a secret on the wrong line.
+func quoteName(token string) string {
+	if settingName.MatchString(token) {
+		return strconv.Quote(token)
+	}
+	return "like the one on this line (not shown, as it may be a secret)"
 }
 
 // valueError is a fault in an argument, which parseBlock places and names.

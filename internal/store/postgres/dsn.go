@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -12,6 +13,8 @@ import (
 var errBadDSN = errors.New("the dsn is not a PostgreSQL connection string: write it as " +
 	"postgres://user:password@host:5432/database?sslmode=verify-full, " +
 	"with any @ : / ? # % or space in a value percent-encoded")
+
+var parameterName = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
 
 // CheckDSN reports whether a connection string can be read. It does not
 // connect, and its error never holds the password.
@@ -33,7 +36,11 @@ func parseDSN(dsn string) (*pgx.ConnConfig, error) {
 	}
 	// In "user= password=x" the second keyword is the first one's value, which errors show.
 	shown := []string{config.Host, config.User, config.Database}
-	for _, value := range config.RuntimeParams {
+	for name, value := range config.RuntimeParams {
+		// A URL of another scheme reads as one keyword, which the server's refusal would quote.
+		if !parameterName.MatchString(name) {
+			return nil, errBadDSN
+		}
 		shown = append(shown, value)
 	}
 	if strings.Contains(strings.Join(shown, " "), "password=") {

@@ -15,6 +15,7 @@ func TestCheckDSN(t *testing.T) {
 	for _, dsn := range []string{
 		"postgres://ann:p%40ss@127.0.0.1:1,127.0.0.1:2/pay?sslmode=disable",
 		"postgresql:///pay?host=/run/postgresql",
+		"postgresql:///pay?search_path=pay&app.tenant=a",
 		"host=127.0.0.1 user=ann password='a b@c://d@e' dbname=pay",
 	} {
 		must(t, CheckDSN(dsn))
@@ -28,6 +29,7 @@ func TestCheckDSN(t *testing.T) {
 		"postgres://ann@127.0.0.1/pay?password=hunter2&sslmode=maybe",
 		"postgres://ann:hunter2@127.0.0.1/pay?sslmode=verify-full&sslrootcert=missing.pem",
 		"mysql://ann:hunter2@127.0.0.1/pay",
+		"jdbc:postgresql://ann:hunter2@127.0.0.1/pay?sslmode=disable",
 		"host=127.0.0.1 password='hunter2",
 		"host=127.0.0.1 password=a hunter2",
 		"host=127.0.0.1 user= password=hunter2",
