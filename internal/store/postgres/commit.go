@@ -101,6 +101,8 @@ func (db *database) write(ctx context.Context, conn *pgx.Conn, queue func(*pgx.B
 // A commit is hidden while it waits for the standby, but shows once that wait
 // is cancelled or the primary restarts. So after any sign of either, one write
 // goes first: the standby cannot have it without all that came before.
+// Only the node that saw a wait cancelled knows of it. Other nodes get no sign,
+// and may read that commit before the standby has it.
 func (db *database) awaitReplication(ctx context.Context, conn *pgx.Conn) error {
 	epoch := db.epoch.Load()
 	if db.replicated.Load() == epoch {
