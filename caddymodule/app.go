@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,6 +50,21 @@ type App struct {
 
 // stores outlives each config.
 var stores store.Pool
+
+// running has the engines of the started configs, oldest first. There are two during a reload.
+var running struct {
+	sync.Mutex
+	engines []*engine.Engine
+}
+
+func newestEngine() *engine.Engine {
+	running.Lock()
+	defer running.Unlock()
+	if len(running.engines) == 0 {
+		return nil
+	}
+	return running.engines[len(running.engines)-1]
+}
 
 // CaddyModule returns the Caddy module information.
 func (*App) CaddyModule() caddy.ModuleInfo {
@@ -98,6 +114,9 @@ func (a *App) Start() error {
 		return errors.Join(err, shared.Release())
 	}
 	a.opener.adopt(shared.Store)
+	running.Lock()
+	running.engines = append(running.engines, &a.engine)
+	running.Unlock()
 
 	ctx, stop := context.WithCancel(context.Background())
 	a.stopWork = stop
@@ -167,10 +186,15 @@ func (a *App) Cleanup() error {
 		return nil
 	}
 	_ = a.Stop() // Caddy skips it if a config fails after its apps have started
-	a.engine.Release()
 	if !caddy.Exiting() {
+		running.Lock()
+		running.engines = slices.DeleteFunc(running.engines, func(e *engine.Engine) bool { return e == &a.engine })
+		running.Unlock()
+		a.engine.Retire(newestEngine)
+		a.engine.Release()
 		return nil
 	}
+	a.engine.Release()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(longestTimeout.Load())+exitMargin)
 	defer cancel()
 	if stores.Drain(ctx) > 0 {

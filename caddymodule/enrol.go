@@ -50,10 +50,5 @@ func (a *App) checkRoutes(server *caddyhttp.Server) error {
 		return nil
 	}
 	a.checked[server] = true
-	if name := routecheck.AuthenticationBehind(server); name != "" {
-		return fmt.Errorf("%[1]s runs behind idempotency, so a replay would skip authentication: "+
-			"put idempotency in the same block as %[1]s (in a route block, after it), "+
-			"or give idempotency a path or host matcher that leaves those routes out", name)
-	}
-	return nil
+	return routecheck.Check(server)
 }

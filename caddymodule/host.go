@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"reflect"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -36,8 +37,12 @@ type host struct {
 }
 
 func (h *host) Placeholder(name string) string {
-	value, _ := h.replacer.GetString(name)
-	return value
+	value, _ := h.replacer.Get(name)
+	// Caddy writes an empty list, such as a certificate's e-mail addresses, as "[]".
+	if list := reflect.ValueOf(value); list.Kind() == reflect.Slice && list.Len() == 0 {
+		return ""
+	}
+	return caddy.ToString(value)
 }
 
 func (h *host) Original() (string, *url.URL) {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -114,7 +115,6 @@ func TestALostAcknowledgementNeitherRunsNorStrandsTheKey(t *testing.T) {
 	ledger.WantTotal(t, 1)
 }
 
-// This is the procedure in docs/scaling.md.
 func TestMovingFromBadgerToPostgres(t *testing.T) {
 	t.Parallel()
 	harness.BadgerOnly(t)
@@ -126,11 +126,21 @@ func TestMovingFromBadgerToPostgres(t *testing.T) {
 	lost := p.Record("lost")
 
 	dsn := pgtest.Shared(t).NewDatabase(t)
-	closed := harness.Config{Site: "route {\nrespond 503\n" + harness.Directive("") + "}"}
+	// This one is still uploading when the export is taken.
+	body, upload := io.Pipe()
+	late := make(chan harness.Reply, 1)
+	slow := p.Client.Request(http.MethodPost, "/pay", "slow", "")
+	slow.Body, slow.GetBody, slow.ContentLength = body, nil, -1
+	go func() { late <- p.Client.Do(slow) }()
+	_, _ = upload.Write(make([]byte, 8<<20))
+
+	closed := harness.Config{Site: "respond 503"}
 	if err := p.Reload(closed); err != nil {
 		t.Fatal(err)
 	}
 	export := p.Admin(http.MethodGet, "/idempotency/export", "")
+	_ = upload.Close()
+	(<-late).WantProblem(t, http.StatusServiceUnavailable, "STORE_UNAVAILABLE")
 	if err := p.Reload(onDatabase(dsn, closed)); err != nil {
 		t.Fatal(err)
 	}

@@ -205,7 +205,6 @@ func TestReconcileAdoptsAndResumes(t *testing.T) {
 	if err := reload("")(); err != nil {
 		t.Fatal(err)
 	}
-	harness.Eventually(t, "no look-up is planned", func() bool { return d.Record("k").Lookup.Next.IsZero() })
 	book.say(harness.Respond(200, entryPosted))
 	if err := reload(book.settings(entryByKey, ""))(); err != nil {
 		t.Fatal(err)

@@ -40,7 +40,7 @@ func TestReconcileRulesReadTheRecord(t *testing.T) {
 	d.spend(t, "none", 500)
 	d.AwaitState("same", "confirmed")
 	d.awaitLookup(t, "key=other", "matches no rule")
-	d.awaitLookup(t, "key=none", "matches no rule")
+	d.awaitLookup(t, "key=none", "label.order} is empty")
 }
 
 func TestReconcileLeavesASharedURLAlone(t *testing.T) {

@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -63,6 +65,54 @@ func TestAKeyThatTheSignatureDoesNotCoverIsWarnedOf(t *testing.T) {
 		output, err := p.Command("validate", "--config", p.Configure(harness.Config{Site: harness.Directive(settings)})).CombinedOutput()
 		if err != nil || strings.Contains(string(output), "does not cover the key") != warned {
 			t.Errorf("%s: %v: %s", settings, err, output)
+		}
+	}
+}
+
+func TestHandlersBehindSeeTheRequestAsTheyWouldWithNoKey(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_, _ = fmt.Fprint(w, r.URL.Path, " ", string(body), " ", r.Header.Get("Idempotency-Key"))
+	})
+	p := harness.Start(t, harness.Config{Site: harness.Directive("") + "@refund expression `{http.request.body}.contains('refund')`" + `
+		route {
+			request_header X-Account own
+			rewrite @refund /{header.X-Account}/refund
+			reverse_proxy ` + ledger.Addr + "\n}"})
+	reply := p.Client.Post("k", "refund 5", "X-Account", "another", "Connection", "Idempotency-Key")
+	if want := "/own/refund refund 5 k"; reply.Body != want {
+		t.Errorf("want %q, got %v", want, reply)
+	}
+}
+
+func TestAMethodInLowerCaseIsProtected(t *testing.T) {
+	t.Parallel()
+	p := harness.Start(t, harness.Before(harness.StartLedger(t, nil), ""))
+	for _, method := range []string{"patch", "put"} {
+		first := p.Client.Do(p.Client.Request(method, "/pay", method, "1")).WantFirst(t, http.StatusCreated)
+		p.Client.Do(p.Client.Request(method, "/pay", method, "1")).WantReplayOf(t, first)
+	}
+}
+
+func TestABodyThatEndsWithItsConnectionIsCheckedForACut(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		connection, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = fmt.Fprintf(connection, "HTTP/1.0 201 Created\r\nContent-Type: %s\r\n\r\n%s", r.Header.Get("Accept"), body)
+		_ = connection.Close()
+	})
+	p := harness.Start(t, harness.Before(ledger, ""))
+	for media, whole := range map[string]string{
+		"application/json": `{"entry":{"id":"1"}}`,
+		"text/xml":         `<?xml version="1.0" encoding="ISO-8859-1"?><s:Envelope xmlns:s="urn:s"><Entry/></s:Envelope>`,
+	} {
+		for _, missing := range []int{0, 1, 7, 15} {
+			reply := p.Client.Post(fmt.Sprint(media, missing), whole[:len(whole)-missing], "Accept", media)
+			if want := map[bool]string{true: "confirmed", false: "unknown"}[missing == 0]; reply.State() != want {
+				t.Errorf("%s less %d bytes: got %v", media, missing, reply)
+			}
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"sync"
 
 	json "github.com/go-json-experiment/json/v1"
@@ -23,6 +24,8 @@ const (
 	// importMemory bounds the lines that wait for the store.
 	importMemory = 64 << 20
 	maxListed    = 100
+	// versionGap is large, but leaves versions short enough for a spreadsheet.
+	versionGap = 1_000_000_000
 )
 
 // Summary is what an import did.
@@ -51,8 +54,28 @@ func Import(ctx context.Context, into *engine.Engine, from io.Reader) (Summary, 
 	work.SetLimit(importWorkers)
 	im.work = work
 	err := im.readAll(failed)
-	err = cmp.Or(work.Wait(), err)
+	if err = cmp.Or(work.Wait(), err); err == nil {
+		err = resumeLookups(ctx, into)
+	}
 	return im.summary, err
+}
+
+// resumeLookups covers the records of an earlier import that was cut short, too.
+func resumeLookups(ctx context.Context, e *engine.Engine) error {
+	var work errgroup.Group
+	work.SetLimit(importWorkers)
+	for unknown, err := range store.All(ctx, e.Store, store.Query{State: record.Unknown, Limit: 1000}) {
+		if err != nil {
+			return errors.Join(err, work.Wait())
+		}
+		if unknown.Lookup.Paused {
+			work.Go(func() error {
+				_, err := e.Apply(ctx, unknown.ID, record.Imported{}, nil)
+				return err
+			})
+		}
+	}
+	return work.Wait()
 }
 
 type importer struct {
@@ -71,8 +94,9 @@ func (im *importer) readAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// No version that an operator saw in the old store may come again here.
-	if err := im.engine.Store.Advance(ctx, header.Revision); err != nil {
+	// No version that an operator saw may come again: not one that the old
+	// store gave out after the export, nor one from an earlier restore of it.
+	if err := im.engine.Store.Advance(ctx, header.Revision+versionGap+rand.Uint64N(versionGap)); err != nil {
 		return err
 	}
 	return im.reader.each(func(l line) error {

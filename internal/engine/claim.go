@@ -69,6 +69,9 @@ func (e *Engine) claimOnce(ctx context.Context, id record.ID, request *record.Cl
 }
 
 func (e *Engine) admit(ctx context.Context, request *record.Request) error {
+	if !e.serves(request) {
+		return errors.New("the request began under a config that has been replaced by one with another store or namespace")
+	}
 	if err := e.Store.Admit(ctx, request.Caller); err != nil {
 		telemetry.StoreAdmit.Errors.Inc()
 		return err
@@ -79,6 +82,25 @@ func (e *Engine) admit(ctx context.Context, request *record.Request) error {
 		return e.CheckScheme(ctx, request.Namespace, request.Scheme)
 	}
 	return nil
+}
+
+// Retire says that the config is replaced. The function returns the engine of
+// the running config, or nil.
+func (e *Engine) Retire(current func() *Engine) { e.successor.Store(&current) }
+
+// serves stops a request that outlasts its config, such as a slow upload, from
+// making a record where its retries will not look.
+func (e *Engine) serves(request *record.Request) bool {
+	successor := e.successor.Load()
+	if successor == nil {
+		return true
+	}
+	current := (*successor)()
+	if current == nil || current.Store != e.Store {
+		return false
+	}
+	namespace := current.Namespaces[request.Namespace]
+	return namespace != nil && namespace.Scheme == request.Scheme
 }
 
 // sample is how many records are read where any one will do, in case some are damaged.

@@ -23,6 +23,9 @@ type Engine struct {
 	Keys       seal.Keyring
 	Namespaces map[string]*Namespace
 	Log        *zap.Logger
+
+	// successor is set once the config is replaced.
+	successor atomic.Pointer[func() *Engine]
 }
 
 // Namespace is what the config says of one namespace.

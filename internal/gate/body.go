@@ -103,11 +103,12 @@ func (b *body) fill(source io.Reader, declared int64, roomToSpill func() error) 
 
 // fillMemory reads as much as the budget allows, and reports whether the source ended.
 func (b *body) fillMemory(source io.Reader, declared int64) (ended bool) {
-	room := declared
+	// No share of the budget goes to a body that has only been announced.
+	room := min(declared, smallBody)
 	if declared < 0 {
 		room = firstGuess
 	}
-	for ; room <= smallBody || bodyMemory.TryAcquire(room-b.reserved); room = max(4*room, firstGuess) {
+	for ; room <= smallBody || bodyMemory.TryAcquire(room-b.reserved); room = nextRoom(room, declared) {
 		if room > smallBody {
 			b.reserved = room
 		}
@@ -120,6 +121,13 @@ func (b *body) fillMemory(source io.Reader, declared int64) (ended bool) {
 		}
 	}
 	return false
+}
+
+func nextRoom(room, declared int64) int64 {
+	if declared > room {
+		return declared
+	}
+	return max(4*room, firstGuess)
 }
 
 func (b *body) reader() io.Reader {

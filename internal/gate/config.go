@@ -112,16 +112,19 @@ func (g *Gate) Concerns(r *http.Request) bool { return g.Verifier != nil || g.Co
 
 // Covers reports whether the request must have a key, or may have one.
 func (g *Gate) Covers(r *http.Request) bool {
-	if slices.Contains(g.Methods, r.Method) {
+	if g.listed(r.Method) {
 		return true
 	}
-	optional := r.Method == http.MethodPut || r.Method == http.MethodDelete
+	optional := strings.EqualFold(r.Method, http.MethodPut) || strings.EqualFold(r.Method, http.MethodDelete)
 	return optional && (len(g.Key) > 0 || len(r.Header[g.KeyHeader]) > 0)
 }
 
 func (g *Gate) requiresKey(method string) bool {
-	return !g.PassKeyless && slices.Contains(g.Methods, method)
+	return !g.PassKeyless && g.listed(method)
 }
+
+// listed ignores letter case: fetch sends "patch" as written, and many backends accept it.
+func (g *Gate) listed(method string) bool { return slices.Contains(g.Methods, strings.ToUpper(method)) }
 
 // wait is zero in a dry run, which holds no request back.
 func (g *Gate) wait() time.Duration {

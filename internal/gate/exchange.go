@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
-	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/identity"
 	"github.com/caddyidempotency/caddy-idempotency/internal/telemetry"
 	"github.com/caddyidempotency/caddy-idempotency/internal/verify"
 )
@@ -21,9 +21,7 @@ type exchange struct {
 	host   Host
 	report *Report
 
-	// caller is zero until the credential is read.
-	caller record.Digest
-	body   body
+	body body
 	// document is nil until the body is read, and if the config wants no field.
 	document *fields.Document
 }
@@ -64,7 +62,8 @@ func (x *exchange) roomToSpill() error {
 		return err
 	}
 	defer engine.Release()
-	return engine.Store.Admit(x.r.Context(), x.caller)
+	credential, _ := x.credential() // with none yet, the caller is a stranger
+	return engine.Store.Admit(x.r.Context(), identity.Caller(x.Namespace, credential))
 }
 
 // value returns a placeholder's value, or why the body does not give one.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/engine"
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
@@ -21,12 +21,13 @@ import (
 // call is the one transmission that a claim permits.
 type call struct {
 	*exchange
-	engine  *engine.Engine
-	claim   *engine.Claim
-	ctx     context.Context
-	guard   guard
-	capture capture
-	timer   *time.Timer
+	engine *engine.Engine
+	claim  *engine.Claim
+	// client ends when the client hangs up, and ctx only when the call is cancelled.
+	client, ctx context.Context
+	guard       guard
+	capture     capture
+	timer       *time.Timer
 	// decision is counted when the call ends.
 	decision Decision
 	// overflowed says that the call was settled early, by its status and headers.
@@ -47,20 +48,21 @@ func (x *exchange) forward(engine *engine.Engine, claim *engine.Claim) {
 		x.report.Decision = Resent
 	}
 
-	c := &call{exchange: x, engine: engine, claim: claim, decision: x.report.Decision}
+	c := &call{exchange: x, engine: engine, claim: claim, client: x.r.Context(), decision: x.report.Decision}
 	c.capture = capture{live: http.Header{}, limit: x.MaxResponseBody, overflow: c.overflow}
 	if outer := x.w.Header()["Content-Type"]; outer != nil {
 		c.capture.live["Content-Type"] = slices.Clone(outer) // respond sets one only if there is none
 	}
 	if x.r.ProtoMajor == 1 {
 		c.complete()
-	} else {
-		c.completeAside()
+	} else if !c.completeAside() {
+		return
 	}
+	*x.r = *x.r.WithContext(c.client)
 }
 
 func (c *call) complete() {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(c.r.Context()))
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(c.client))
 	defer cancel(nil)
 	defer func() { c.counters.count(c.Namespace, c.decision) }()
 	c.ctx = c.guard.watch(ctx, cancel, c.host.Upstream)
@@ -68,7 +70,8 @@ func (c *call) complete() {
 	defer c.timer.Stop()
 
 	c.host.ClearTrail()
-	err := c.run(c.outbound(c.ctx))
+	c.prepare(c.ctx)
+	err := c.run()
 	if c.capture.stream != nil {
 		if err != nil {
 			panic(http.ErrAbortHandler) // the client must see that the body is cut
@@ -81,24 +84,29 @@ func (c *call) complete() {
 	}
 }
 
-// outbound is the request as the handlers behind the gate see it.
-func (x *exchange) outbound(ctx context.Context) *http.Request {
-	r := x.r.WithContext(ctx)
-	r.Header = maps.Clone(r.Header)
-	delete(r.Header, "Expect")
-	delete(r.Header, "Upgrade")
+// prepare readies the request for the handlers behind the gate. It is changed
+// in place, since placeholders read the request that came, and not a copy.
+func (x *exchange) prepare(ctx context.Context) {
+	header := x.r.Header
+	delete(header, "Expect")
+	delete(header, "Upgrade")
 	// With no such header, the transport would ask for gzip.
-	r.Header["Accept-Encoding"] = []string{"identity"}
-	if r.ContentLength < 0 {
-		r.Header["Content-Length"] = []string{strconv.FormatInt(x.body.size, 10)}
+	header["Accept-Encoding"] = []string{"identity"}
+	// A proxy drops the headers that this one lists, and the key must arrive.
+	if httpguts.HeaderValuesContainsToken(header["Connection"], x.KeyHeader) {
+		delete(header, "Connection")
+	}
+	if x.r.ContentLength < 0 {
+		header["Content-Length"] = []string{strconv.FormatInt(x.body.size, 10)}
 	}
 	// GetBody would let the transport send the body again. FastCGI needs the length.
+	r := x.r
+	*r = *r.WithContext(ctx)
 	r.Body, r.GetBody, r.ContentLength, r.TransferEncoding = io.NopCloser(x.body.reader()), nil, x.body.size, nil
-	return r
 }
 
 // run turns a panic into an error, since the outcome must still be recorded.
-func (c *call) run(r *http.Request) (err error) {
+func (c *call) run() (err error) {
 	defer func() {
 		cause := recover()
 		if aborted, _ := cause.(error); errors.Is(aborted, http.ErrAbortHandler) {
@@ -108,7 +116,7 @@ func (c *call) run(r *http.Request) (err error) {
 			c.Log.Error("a handler panicked", zap.Error(err), zap.Stack("stack"))
 		}
 	}()
-	return c.host.Next(&c.capture, r)
+	return c.host.Next(&c.capture, c.r)
 }
 
 func (c *call) conclude(end ending) {
@@ -164,7 +172,7 @@ func (c *call) overflow() (http.ResponseWriter, error) {
 	}
 	// With the outcome stored, only the client wants the rest, for as long as it likes.
 	c.timer.Stop()
-	context.AfterFunc(c.r.Context(), func() { c.guard.cancel(nil) })
+	context.AfterFunc(c.client, func() { c.guard.cancel(nil) })
 
 	c.report.State = state
 	head := c.capture.answer

@@ -24,18 +24,18 @@ func (x *exchange) identify() (id record.ID, claim *record.Claim, refused *refus
 	if refused != nil {
 		return id, nil, refused
 	}
-	x.caller = identity.Caller(x.Namespace, credential)
 	if refused = x.load(); refused != nil {
 		return id, nil, refused
 	}
 
-	id = identity.ID(x.caller, key)
+	caller := identity.Caller(x.Namespace, credential)
+	id = identity.ID(caller, key)
 	method, target := x.host.Original()
 	content := x.content(target.EscapedPath(), target.RawQuery)
 	x.report.Labels = x.labels()
 	return id, &record.Claim{
 		Request: record.Request{
-			Namespace: x.Namespace, Key: x.report.Key, Caller: x.caller, Scheme: x.Scheme,
+			Namespace: x.Namespace, Key: x.report.Key, Caller: caller, Scheme: x.Scheme,
 			Method: clip(method, maxShownPath), Path: clip(content.Path, maxShownPath),
 			Fingerprint: identity.Fingerprint(id, &content), Labels: x.report.Labels,
 			KeepResponse: x.KeepResponse, KeepKey: x.KeepKey,

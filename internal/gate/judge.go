@@ -1,15 +1,10 @@
 package gate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
-	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 	"github.com/caddyidempotency/caddy-idempotency/internal/response"
@@ -66,7 +61,7 @@ func (c *call) judge(err error) ending {
 		return unknown(record.CauseHandler, cmp.Or(err, errors.New("the handlers wrote no response")))
 	case journey.fastCGI && c.fastCGISilent():
 		return unknown(record.CauseConnection, errors.New("the FastCGI backend closed the connection with no response"))
-	case c.bodyIsCut(journey):
+	case c.r.Method != http.MethodHead && c.capture.isCut():
 		return unknown(record.CauseCutBody, errors.New("the response ended early"))
 	}
 
@@ -111,20 +106,4 @@ func (c *call) judgeAnswer(trail Trail, whole bool) ending {
 func (c *call) fastCGISilent() bool {
 	return len(c.capture.answer.Body) == 0 &&
 		!c.host.UpstreamSent("Content-Type") && !c.host.UpstreamSent("Status") && !c.host.UpstreamSent("Location")
-}
-
-func (c *call) bodyIsCut(journey journey) bool {
-	answer := &c.capture.answer
-	if c.r.Method == http.MethodHead || !response.AllowsBody(answer.Status) {
-		return false
-	}
-	if declared := c.capture.declaredLength(); declared >= 0 {
-		return int64(len(answer.Body)) < declared
-	}
-	// Caddy takes a FastCGI connection that breaks for the end of the body.
-	// With no length declared, only the body itself can show it.
-	if !journey.fastCGI || !strings.Contains(strings.ToLower(answer.Header.Get("Content-Type")), "json") {
-		return false
-	}
-	return errors.Is(jsontext.NewDecoder(bytes.NewBuffer(answer.Body)).SkipValue(), io.ErrUnexpectedEOF)
 }

@@ -23,7 +23,7 @@ func (x *exchange) loadForKey() *refusal {
 		return missingKey("the request")
 	}
 	refused := x.load()
-	if refused != nil && refused.code == RequestTooLarge && len(x.Key) > 0 && !slices.Contains(x.Methods, x.r.Method) && isUpload(x.r) {
+	if refused != nil && refused.code == RequestTooLarge && len(x.Key) > 0 && !x.listed(x.r.Method) && isUpload(x.r) {
 		return missingKey("the request")
 	}
 	return refused
@@ -97,7 +97,7 @@ func (x *exchange) keyPiece(name string) (string, *refusal) {
 	value, err := x.keyValue(name)
 	path, inBody := x.paths[name]
 	switch {
-	case err != nil && inBody && !slices.Contains(x.Methods, x.r.Method) && path.Source() != fields.Query && !x.document.ReadAs(path.Source()):
+	case err != nil && inBody && !x.listed(x.r.Method) && path.Source() != fields.Query && !x.document.ReadAs(path.Source()):
 		return "", missingKey(describe(name)) // a PUT of a picture is no broken JSON
 	case err != nil:
 	case value.Kind == fields.Absent || value.Kind == fields.Null:

@@ -41,9 +41,9 @@ func (c *call) takeAnswer() bool {
 	return open
 }
 
-// completeAside can return while the call is still stalled. Over HTTP/2 and 3,
-// a client's answer does not end until the handler returns.
-func (c *call) completeAside() {
+// completeAside can return while the call is still stalled, and then reports
+// false. Over HTTP/2 and 3, a client's answer does not end until the handler returns.
+func (c *call) completeAside() bool {
 	c.gaveUp = make(chan struct{})
 	panicked := make(chan any, 1)
 	c.engine.Store.Hold() // cannot fail, as the request holds it too
@@ -57,6 +57,8 @@ func (c *call) completeAside() {
 		if cause != nil {
 			panic(cause)
 		}
+		return true
 	case <-c.gaveUp:
+		return false
 	}
 }

@@ -79,49 +79,53 @@ func (r *Rules) Read(answer *response.Response) *fields.Document {
 	return r.plan.Read(fields.Message{ContentType: answer.Header.Get("Content-Type"), Body: answer.Body})
 }
 
+// fit is how well a response meets a condition. A rule fits as well as its worst.
+type fit int
+
+const (
+	no fit = iota
+	// maybe is for an unreadable body, or a wanted value that this request lacks.
+	maybe
+	yes
+)
+
 // Match returns the outcome of the first rule that matches. If a rule cannot
-// be decided because the body is unreadable, no later rule speaks in its place.
+// be decided, no later rule speaks in its place.
 func (r *Rules) Match(answer *response.Response, body *fields.Document, lookup template.Lookup) (record.Outcome, bool) {
 	for i := range r.rules {
-		rule := &r.rules[i]
-		if !rule.matchesHead(answer, lookup) {
-			continue
-		}
-		switch matched, decided := rule.matchesBody(answer, body, lookup); {
-		case !decided:
+		switch r.rules[i].fit(answer, body, lookup) {
+		case yes:
+			return r.rules[i].Outcome, true
+		case maybe:
 			return record.OutcomeUnknown, true
-		case matched:
-			return rule.Outcome, true
 		}
 	}
 	return record.OutcomeUnknown, false
 }
 
-func (r *Rule) matchesHead(answer *response.Response, lookup template.Lookup) bool {
+func (r *Rule) fit(answer *response.Response, body *fields.Document, lookup template.Lookup) fit {
 	if len(r.Statuses) > 0 && !slices.Contains(r.Statuses, answer.Status) && !slices.Contains(r.Statuses, answer.Status/100) {
-		return false
+		return no
 	}
+	worst := yes
 	for _, header := range r.Headers {
-		wanted := func(value string) bool { return oneOf(header.Values, strings.TrimSpace(value), lookup) }
-		if !slices.ContainsFunc(answer.Header.Values(header.Name), wanted) {
-			return false
+		best := no
+		for _, value := range answer.Header.Values(header.Name) {
+			best = max(best, oneOf(header.Values, strings.TrimSpace(value), lookup))
 		}
+		worst = min(worst, best)
 	}
-	return true
-}
-
-func (r *Rule) matchesBody(answer *response.Response, body *fields.Document, lookup template.Lookup) (matched, decided bool) {
 	for _, field := range r.Fields {
-		value, err := body.Value(field.Path)
-		if err != nil {
-			return false, !mayHide(answer, body, field.Path)
-		}
-		// A null is no evidence: APIs send "error": null with a success.
-		if value.Kind == fields.Absent || value.Kind == fields.Null || !oneOf(field.Values, value.Text, lookup) {
-			return false, true
+		switch value, err := body.Value(field.Path); {
+		case err != nil && mayHide(answer, body, field.Path):
+			worst = min(worst, maybe)
+		case err != nil, value.Kind == fields.Absent, value.Kind == fields.Null:
+			return no // a null is no evidence: APIs send "error": null with a success
+		default:
+			worst = min(worst, oneOf(field.Values, value.Text, lookup))
 		}
 	}
-	return true, true
+	return worst
 }
 
 // mayHide reports whether a body in which a field cannot be read might hold it
@@ -139,11 +143,19 @@ func mayHide(answer *response.Response, body *fields.Document, path fields.Path)
 	}
 }
 
-func oneOf(wanted []template.Template, value string, lookup template.Lookup) bool {
-	return len(wanted) == 0 || slices.ContainsFunc(wanted, func(t template.Template) bool {
-		text, complete := t.Text(lookup)
-		return complete && text == value
-	})
+func oneOf(wanted []template.Template, value string, lookup template.Lookup) fit {
+	if len(wanted) == 0 {
+		return yes
+	}
+	best := no
+	for _, t := range wanted {
+		if text, complete := t.Text(lookup); !complete {
+			best = maybe
+		} else if text == value {
+			return yes
+		}
+	}
+	return best
 }
 
 // Default is the outcome of a status that no rule matched. With redelivers,

@@ -112,6 +112,16 @@ func TestFieldValues(t *testing.T) {
 	}
 }
 
+func TestAValueThatTheRequestLacksLetsNoLaterRuleSpeak(t *testing.T) {
+	rules := outcome.NewRules([]outcome.Rule{onField(confirmed, "json.order", "{unset}"), onStatus(released, 200)})
+	for body, want := range map[string]record.Outcome{`{"order":"1042"}`: unknown, `{}`: released} {
+		answer := &response.Response{Status: 200, Body: []byte(body)}
+		if got, _ := rules.Match(answer, rules.Read(answer), func(string) fields.Value { return fields.Value{} }); got != want {
+			t.Errorf("%s is %s, want %s", body, got, want)
+		}
+	}
+}
+
 func TestOnlyABodyThatCannotHideARefusalReachesALaterRule(t *testing.T) {
 	check(t, []outcome.Rule{onField(rejected, "json.status", "failed"), onStatus(confirmed, 200)},
 		answer{200, "text/plain", "OK", confirmed},

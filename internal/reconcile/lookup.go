@@ -34,6 +34,11 @@ func (r *reconciler) lookUp(ctx context.Context, ledger *Ledger, unknown *record
 		return nil, nil
 	}
 	finding.Summary = fmt.Sprintf("the look-up answered %d: %s", found.Status, finding.Outcome)
+	for _, name := range ledger.rules.Names() {
+		if finding.Outcome == record.OutcomeUnknown && valuesOf(unknown)(name).Text == "" {
+			finding.Summary += fmt.Sprintf("; {%s} is empty for this record", name)
+		}
+	}
 	// The answer may be about a record that was claimed while it was fetched.
 	if err := r.checkUnshared(ctx, target, unknown.ID); err != nil || finding.Outcome != record.OutcomeConfirmed {
 		return nil, err

@@ -65,7 +65,7 @@ func (r *reconciler) adopt(ctx context.Context) {
 		for namespace := range r.ledgers {
 			query := store.Query{Namespace: namespace, State: record.Unknown, Limit: 500}
 			for unknown, err := range store.All(ctx, r.Store, query) {
-				if err == nil && unknown.Lookup.Next.IsZero() {
+				if err == nil && unknown.Lookup.Next.IsZero() && !unknown.Lookup.Paused {
 					_, err = r.Apply(ctx, unknown.ID, record.Tick{}, nil)
 				}
 				if ctx.Err() != nil {
@@ -93,8 +93,7 @@ func (r *reconciler) startDue(ctx context.Context) (more bool, failure error) {
 		}
 		leased, err := r.Apply(ctx, id, record.Lease{For: lease}, nil)
 		more, failure = more || leased.Stored, cmp.Or(failure, err)
-		// A resend that times out can bring back a look-up from a config that had reconcile.
-		if err != nil || leased.Verdict != record.Applied || r.ledgers[leased.Record.Namespace] == nil {
+		if err != nil || leased.Verdict != record.Applied {
 			<-r.slots
 			continue
 		}

@@ -8,7 +8,7 @@ type Lease struct {
 }
 
 func (l Lease) apply(r *Result, at Moment) {
-	if reached(r.Record.Lookup.Next, at.Now) {
+	if at.LookupAfter > 0 && reached(r.Record.Lookup.Next, at.Now) {
 		r.Record.Lookup.Next = at.Now.Add(l.For)
 		r.Verdict, r.Changed = Applied, true
 	}

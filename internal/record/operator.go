@@ -78,6 +78,7 @@ func (i *Import) apply(r *Result, at Moment) {
 	}
 	next := i.Record
 	next.Revision, next.Version, next.Lookup.Next = r.Record.Revision, 0, time.Time{}
+	next.Lookup.Paused = !next.State.Settled()
 	if next.Running() {
 		next.hold(CauseImported, ByProxy, at)
 	}
@@ -85,4 +86,15 @@ func (i *Import) apply(r *Result, at Moment) {
 		return
 	}
 	r.Record, r.Verdict, r.Changed, r.Responds = next, Applied, true, next.HasResponse
+}
+
+// Imported is the end of a whole import.
+type Imported struct{}
+
+func (Imported) apply(r *Result, at Moment) {
+	if r.Record.Lookup.Paused {
+		r.Record.Lookup.Paused = false
+		r.Record.lapse(at)
+		r.Verdict, r.Changed = Applied, true
+	}
 }

@@ -108,6 +108,9 @@ type Lookup struct {
 	Last   time.Time `json:"last,omitzero"`
 	Result string    `json:"result,omitzero"`
 	Next   time.Time `json:"next,omitzero"`
+	// Paused holds until the import that brought the record has ended. A
+	// record that shares its look-up's URL may be yet to come.
+	Paused bool `json:"paused,omitzero"`
 }
 
 // Label returns the value of the named label, or "".

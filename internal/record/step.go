@@ -102,14 +102,22 @@ func (r *Record) lapse(at Moment) bool {
 		r.free()
 	case reached(r.ResponseExpiry(), at.Now):
 		r.HasResponse = false
-	case r.State == Unknown && at.LookupAfter > 0 && r.Lookup.Next.IsZero():
+	case r.State == Unknown && r.awaitsSchedule(at):
 		r.Lookup.Next = r.UnknownAt.Add(at.LookupAfter)
-	case at.LookupAfter == 0 && reached(r.Lookup.Next, at.Now):
+	case at.LookupAfter == 0 && reached(r.Lookup.Next, at.Now.Add(-lookupGrace)):
 		r.Lookup.Next = time.Time{}
 	default:
 		return false
 	}
 	return true
+}
+
+// lookupGrace is how long a node that does not reconcile a namespace leaves an
+// overdue look-up to the nodes that may.
+const lookupGrace = time.Minute
+
+func (r *Record) awaitsSchedule(at Moment) bool {
+	return at.LookupAfter > 0 && r.Lookup.Next.IsZero() && !r.Lookup.Paused
 }
 
 func reached(due, now time.Time) bool { return !due.IsZero() && !now.Before(due) }
@@ -118,7 +126,7 @@ func reached(due, now time.Time) bool { return !due.IsZero() && !now.Before(due)
 func (r *Record) hold(cause Cause, by Source, at Moment) {
 	r.State, r.Cause, r.UnknownAt, r.Deadline = Unknown, cause, at.Now, time.Time{}
 	// Resends must not put off a look-up for ever, so an earlier one stands.
-	if at.LookupAfter > 0 && r.Lookup.Next.IsZero() {
+	if r.awaitsSchedule(at) {
 		r.Lookup.Next = at.Now.Add(at.LookupAfter)
 	}
 	r.note(Entry{At: at.Now, Event: string(Unknown), By: by, Detail: string(cause)})
@@ -143,7 +151,7 @@ func (r *Result) decide(outcome Outcome, answer Answer, entry Entry) {
 	}
 	next.State, next.Cause = State(outcome), ""
 	next.SettledAt, next.SettledBy = entry.At, entry.By
-	next.Deadline, next.Lookup.Next = time.Time{}, time.Time{}
+	next.Deadline, next.Lookup.Next, next.Lookup.Paused = time.Time{}, time.Time{}, false
 	next.Status, next.HasResponse, r.Responds = answer.Status, answer.Kept, answer.Kept
 	entry.Event = string(outcome)
 	next.note(entry)

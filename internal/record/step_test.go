@@ -264,6 +264,31 @@ func TestImportNeverOverwritesAndHoldsWhatWasPending(t *testing.T) {
 	k.want(k.claim(), RejectedUnanswered, Rejected)
 }
 
+func TestAnImportedRecordIsLookedUpOnlyOnceTheImportHasEnded(t *testing.T) {
+	k := newKey(t)
+	k.at.LookupAfter = time.Minute
+	k.want(&Import{unknownKey(t).Record}, Applied, Unknown)
+	k.wait(time.Hour)
+	k.want(Lease{}, Ignored, Unknown)
+	k.want(Imported{}, Applied, Unknown)
+	k.want(Lease{}, Applied, Unknown)
+}
+
+func TestANodeThatDoesNotReconcileLeavesALookUpToOthers(t *testing.T) {
+	k := unknownKey(t)
+	k.at.LookupAfter = time.Second
+	k.step(Tick{})
+	k.wait(2 * time.Second)
+	k.at.LookupAfter = 0
+	if k.want(Lease{}, Ignored, Unknown); k.Lookup.Next.IsZero() {
+		t.Fatal("the look-up is cancelled")
+	}
+	k.wait(lookupGrace)
+	if k.step(Tick{}); !k.Lookup.Next.IsZero() {
+		t.Error("a look-up that no one makes stays in the queue")
+	}
+}
+
 func TestHistoryIsBoundedAndKeepsItsFirstLine(t *testing.T) {
 	k := unknownKey(t)
 	for range MaxHistory {

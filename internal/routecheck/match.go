@@ -1,6 +1,9 @@
 package routecheck
 
 import (
+	"encoding/json"
+	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -13,8 +16,8 @@ import (
 type matcherSet struct {
 	paths, hosts, methods []string
 	not                   []matcherSet
-	// opaque says that there are other conditions too.
-	opaque bool
+	// opaque has the other conditions, each as its type and JSON.
+	opaque []string
 }
 
 func (s *matcherSet) add(matcher caddy.Module) {
@@ -28,7 +31,8 @@ func (s *matcherSet) add(matcher caddy.Module) {
 	case *caddyhttp.MatchNot:
 		s.not = matcherSets(matcher.MatcherSets, matcher.MatcherSetsRaw)
 	default:
-		s.opaque = true
+		settings, _ := json.Marshal(matcher)
+		s.opaque = append(s.opaque, fmt.Sprintf("%T %s", matcher, settings))
 	}
 }
 
@@ -51,7 +55,8 @@ func (s matcherSet) excludes(other matcherSet, samePath bool) bool {
 }
 
 func (s matcherSet) within(other matcherSet, samePath bool) bool {
-	return !other.opaque && other.not == nil &&
+	return (other.opaque == nil || samePath && eachInSome(other.opaque, s.opaque, func(a, b string) bool { return a == b })) &&
+		(other.not == nil || samePath && reflect.DeepEqual(s.not, other.not)) &&
 		(other.paths == nil || samePath && eachInSome(s.paths, other.paths, covered)) &&
 		(other.hosts == nil || eachInSome(s.hosts, other.hosts, strings.EqualFold)) &&
 		(other.methods == nil || eachInSome(s.methods, other.methods, strings.EqualFold))

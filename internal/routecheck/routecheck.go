@@ -3,13 +3,11 @@
 package routecheck
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp/caddyauth"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
 )
 
 // Claimer is a handler that may answer in place of those behind it.
@@ -18,22 +16,9 @@ type Claimer interface {
 	ClaimedMethods() []string
 }
 
-// step is a handler, with the routes that lead to it, outermost first.
-type step struct {
-	handler caddyhttp.MiddlewareHandler
-	routes  []*route
-}
-
-type route struct {
-	caddyhttp.Route
-	matchers []matcherSet
-	// rewrites tells apart the routes that may see different paths.
-	rewrites int
-}
-
-// AuthenticationBehind returns the name of a directive that authenticates
-// behind a [Claimer], or "". It may be called while the server is provisioned.
-func AuthenticationBehind(server *caddyhttp.Server) string {
+// Check fails if a server's routes would get round a [Claimer]. It may be
+// called while the server is provisioned.
+func Check(server *caddyhttp.Server) error {
 	w := walker{named: server.NamedRoutes}
 	w.walk(server.Routes, nil, 0)
 	for i, claim := range w.steps {
@@ -41,13 +26,37 @@ func AuthenticationBehind(server *caddyhttp.Server) string {
 		if !claims {
 			continue
 		}
-		methods := &route{matchers: []matcherSet{{methods: claimer.ClaimedMethods()}}}
-		claim.routes = append(slices.Clip(claim.routes), methods)
-		if name := authenticationAmong(w.steps[i+1:], claim); name != "" {
-			return name
+		if slices.ContainsFunc(w.steps[:i], func(outer step) bool { return resends(outer.handler) && claim.mayFollow(outer) }) {
+			return errors.New("intercept runs before idempotency and has a reverse_proxy, which would send a request again with no record: " +
+				"move it behind idempotency, as in a handle block, or give that reverse_proxy `method GET`")
+		}
+		for _, narrowed := range claim.cases(claimer.ClaimedMethods()) {
+			if name := authenticationAmong(w.steps[i+1:], narrowed); name != "" {
+				return fmt.Errorf("%[1]s runs behind idempotency, so a replay would skip authentication: "+
+					"put idempotency in the same block as %[1]s (in a route block, after it), "+
+					"or give idempotency a path or host matcher that leaves those routes out", name)
+			}
 		}
 	}
-	return ""
+	return nil
+}
+
+// cases splits a step by the paths that lead to it, since each may be routed its own way.
+func (s step) cases(methods []string) (cases []step) {
+	narrow := func(paths []string, rewrites int) {
+		only := &route{matchers: []matcherSet{{paths: paths, methods: methods}}, rewrites: rewrites}
+		cases = append(cases, step{s.handler, append(slices.Clip(s.routes), only)})
+	}
+	for _, r := range slices.Backward(s.routes) {
+		if len(r.matchers) == 1 && len(r.matchers[0].paths) > 0 {
+			for _, path := range r.matchers[0].paths {
+				narrow([]string{path}, r.rewrites)
+			}
+			return cases
+		}
+	}
+	narrow(nil, 0)
+	return cases
 }
 
 func authenticationAmong(later []step, claim step) string {
@@ -57,13 +66,8 @@ func authenticationAmong(later []step, claim step) string {
 		if !next.mayFollow(claim) || slices.ContainsFunc(answered, shielded) {
 			continue
 		}
-		switch handler := next.handler.(type) {
-		case *caddyauth.Authentication:
-			return "basic_auth"
-		case *reverseproxy.Handler:
-			if isForwardAuth(handler) {
-				return "forward_auth"
-			}
+		if name := authenticates(next.handler); name != "" {
+			return name
 		}
 		if responds(next.handler) {
 			answered = append(answered, next)
@@ -79,7 +83,11 @@ func (s step) mayFollow(earlier step) bool {
 			return false
 		}
 		for _, after := range s.routes {
-			if before != after && (before.Group != "" && before.Group == after.Group || disjoint(before, after)) {
+			if slices.Contains(earlier.routes, after) {
+				continue
+			}
+			taken := func(rival *route) bool { return implies(before, rival) }
+			if before.Group != "" && before.Group == after.Group || disjoint(before, after) || slices.ContainsFunc(after.rivals, taken) {
 				return false
 			}
 		}
@@ -87,64 +95,21 @@ func (s step) mayFollow(earlier step) bool {
 	return true
 }
 
-// alwaysRunsWith reports whether a request that meets the conditions of both others meets this step's.
+// alwaysRunsWith reports whether a request that meets the conditions of both
+// others is answered by this step, or before it.
 func (s step) alwaysRunsWith(a, b step) bool {
 	known := slices.Concat(a.routes, b.routes)
+	fallsThrough := func(rival *route) bool {
+		return !rival.answers && !slices.ContainsFunc(known, func(r *route) bool { return disjoint(r, rival) })
+	}
 	for _, condition := range s.routes {
-		if len(condition.matchers) > 0 && !slices.ContainsFunc(known, func(r *route) bool { return r == condition || implies(r, condition) }) {
+		if slices.Contains(known, condition) {
+			continue
+		}
+		met := len(condition.matchers) == 0 || slices.ContainsFunc(known, func(r *route) bool { return implies(r, condition) })
+		if !met || slices.ContainsFunc(condition.rivals, fallsThrough) {
 			return false
 		}
 	}
 	return true
-}
-
-func responds(handler caddyhttp.MiddlewareHandler) bool {
-	switch handler.(type) {
-	case *reverseproxy.Handler, *caddyhttp.StaticResponse, *caddyhttp.StaticError, *fileserver.FileServer, *reverseproxy.CopyResponseHandler:
-		return true
-	default:
-		return false
-	}
-}
-
-// isForwardAuth knows that directive's JSON: a proxy that asks elsewhere, and
-// for some answers lets the request go on.
-func isForwardAuth(proxy *reverseproxy.Handler) bool {
-	return proxy.Rewrite != nil && slices.ContainsFunc(proxy.HandleResponse, func(answer caddyhttp.ResponseHandler) bool {
-		var w walker
-		w.walk(answer.Routes, nil, 0)
-		return answer.StatusCode == "" && !slices.ContainsFunc(w.steps, func(s step) bool { return responds(s.handler) })
-	})
-}
-
-// walker lists handlers in the order in which they would run.
-type walker struct {
-	named    map[string]*caddyhttp.Route
-	invoking []string
-	steps    []step
-	rewrites int
-}
-
-func (w *walker) walk(routes caddyhttp.RouteList, outer []*route, rewrites int) {
-	for _, source := range routes {
-		chain := append(slices.Clip(outer), &route{source, matchersOf(&source), rewrites})
-		for _, handler := range handlersOf(&source) {
-			switch handler := handler.(type) {
-			case *rewrite.Rewrite:
-				w.rewrites++
-				rewrites = w.rewrites
-				w.steps = append(w.steps, step{handler, chain})
-			case *caddyhttp.Subroute:
-				w.walk(handler.Routes, chain, rewrites)
-			case *caddyhttp.Invoke:
-				if named := w.named[handler.Name]; named != nil && !slices.Contains(w.invoking, handler.Name) {
-					w.invoking = append(w.invoking, handler.Name)
-					w.walk(caddyhttp.RouteList{*named}, chain, rewrites)
-					w.invoking = w.invoking[:len(w.invoking)-1]
-				}
-			default:
-				w.steps = append(w.steps, step{handler, chain})
-			}
-		}
-	}
 }

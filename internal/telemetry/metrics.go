@@ -105,6 +105,8 @@ func startAtZero(namespace string) {
 		Lookups.WithLabelValues(namespace, string(outcome))
 	}
 	Requests.WithLabelValues(namespace, "store_unavailable")
+	Requests.WithLabelValues(namespace, "not_forwarded")
+	Resolved.WithLabelValues(namespace, string(record.OutcomeReleased), string(record.ByReconcile))
 	for _, cause := range record.Causes {
 		BecameUnknown.WithLabelValues(namespace, string(cause))
 	}

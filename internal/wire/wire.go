@@ -23,6 +23,9 @@ func (m *Message) Uint(tag Tag, value uint64) {
 	}
 }
 
+// Bool adds a flag.
+func (m *Message) Bool(tag Tag, value bool) { m.Uint(tag, protowire.EncodeBool(value)) }
+
 // Time adds a time, to the microsecond.
 func (m *Message) Time(tag Tag, value time.Time) {
 	if !value.IsZero() {

@@ -48,6 +48,7 @@ const (
 	tagLookupLast
 	tagLookupResult
 	tagLookupNext
+	tagLookupPaused
 	tagLabel
 	tagSealed
 	tagFirstDigest // and the five after it, in the order of Fingerprint.Digests
@@ -70,9 +71,7 @@ func (s *stored) encode() []byte {
 	m.Time(tagSettledAt, s.SettledAt)
 	m.Text(tagSettledBy, string(s.SettledBy))
 	m.Uint(tagStatus, uint64(s.Status))
-	if s.HasResponse {
-		m.Uint(tagHasResponse, 1)
-	}
+	m.Bool(tagHasResponse, s.HasResponse)
 	m.Bytes(tagInline, s.response.inline)
 	m.Uint(tagChunks, uint64(s.response.chunks))
 	m.Uint(tagChunksRevision, s.response.revision)
@@ -86,6 +85,7 @@ func (s *stored) encode() []byte {
 	m.Time(tagLookupLast, s.Lookup.Last)
 	m.Text(tagLookupResult, s.Lookup.Result)
 	m.Time(tagLookupNext, s.Lookup.Next)
+	m.Bool(tagLookupPaused, s.Lookup.Paused)
 	m.Bytes(tagSealed, s.Fingerprint.Sealed)
 	for i, digest := range s.Fingerprint.Digests() {
 		if *digest != (record.Digest{}) {
@@ -188,6 +188,8 @@ func (s *stored) set(f wire.Field) error {
 		s.Lookup.Result = f.Text()
 	case tagLookupNext:
 		s.Lookup.Next = f.Time()
+	case tagLookupPaused:
+		s.Lookup.Paused = f.Uint != 0
 	case tagSealed:
 		s.Fingerprint.Sealed = f.Bytes
 	case tagLabel:

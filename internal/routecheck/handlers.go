@@ -1,0 +1,71 @@
+package routecheck
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/caddyauth"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/intercept"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
+)
+
+// responds reports whether a handler never lets a request go on.
+func responds(handler caddyhttp.MiddlewareHandler) bool {
+	switch handler := handler.(type) {
+	case *reverseproxy.Handler:
+		return !isForwardAuth(handler)
+	case *fileserver.FileServer:
+		return !handler.PassThru
+	case *caddyhttp.StaticResponse, *caddyhttp.StaticError, *reverseproxy.CopyResponseHandler:
+		return true
+	default:
+		return false
+	}
+}
+
+// authenticates returns the directive's name if the handler is one that does, or "".
+func authenticates(handler caddyhttp.MiddlewareHandler) string {
+	switch handler := handler.(type) {
+	case *caddyauth.Authentication:
+		return "basic_auth"
+	case *reverseproxy.Handler:
+		if isForwardAuth(handler) {
+			return "forward_auth"
+		}
+	}
+	return ""
+}
+
+// isForwardAuth knows that directive's JSON: a proxy that asks elsewhere, and
+// for some answers lets the request go on.
+func isForwardAuth(proxy *reverseproxy.Handler) bool {
+	return proxy.Rewrite != nil && slices.ContainsFunc(proxy.HandleResponse, func(answer caddyhttp.ResponseHandler) bool {
+		return answer.StatusCode == "" && !slices.ContainsFunc(stepsOf(answer.Routes), func(s step) bool { return responds(s.handler) })
+	})
+}
+
+// resends reports whether a handler may proxy a request after it was answered, as other than a GET.
+func resends(handler caddyhttp.MiddlewareHandler) bool {
+	outer, intercepts := handler.(*intercept.Intercept)
+	return intercepts && slices.ContainsFunc(outer.HandleResponse, func(answer caddyhttp.ResponseHandler) bool {
+		for _, s := range stepsOf(answer.Routes) {
+			switch handler := s.handler.(type) {
+			case *rewrite.Rewrite:
+				if toGet(handler) {
+					return false
+				}
+			case *reverseproxy.Handler:
+				if !toGet(handler.Rewrite) {
+					return true
+				}
+			}
+		}
+		return false
+	})
+}
+
+func toGet(r *rewrite.Rewrite) bool { return r != nil && strings.EqualFold(r.Method, http.MethodGet) }
