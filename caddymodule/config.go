@@ -81,6 +81,8 @@ type Handler struct {
 	Replies map[string]Reply `json:"replies,omitempty"`
 
 	gate *gate.Gate
+	// logged says that the server has an access log.
+	logged bool
 	// behind is first called by a request, when all routes are provisioned.
 	behind func() *behind
 }

@@ -42,6 +42,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 			zap.String("namespace", h.Namespace), zap.String("key", source))
 	}
 	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	h.logged = server.Logs != nil
 	h.behind = sync.OnceValue(func() *behind { return findBehind(server, h) })
 	return app.enrol(server, h, ledger)
 }
@@ -65,7 +66,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 	replacer, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
-	around, report := &host{r.Context(), replacer, next}, reportOf(r, replacer)
+	around, report := &host{r.Context(), replacer, next}, h.reportOf(r, replacer)
 	if behind.enforced(r) {
 		return h.gate.Verify(w, r, around, report)
 	}
@@ -76,7 +77,7 @@ const reportVar = "idempotency.report"
 
 // reportOf returns the request's report. The first handler to ask also makes
 // it the source of the placeholders and of the access log's fields.
-func reportOf(r *http.Request, replacer *caddy.Replacer) *gate.Report {
+func (h *Handler) reportOf(r *http.Request, replacer *caddy.Replacer) *gate.Report {
 	if report, begun := caddyhttp.GetVar(r.Context(), reportVar).(*gate.Report); begun {
 		return report
 	}
@@ -88,6 +89,9 @@ func reportOf(r *http.Request, replacer *caddy.Replacer) *gate.Report {
 		}
 		return nil, false
 	})
+	if !h.logged {
+		return report
+	}
 	if extra, ok := r.Context().Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
 		extra.Add(zap.Object(appName, report))
 	}

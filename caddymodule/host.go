@@ -38,6 +38,9 @@ type host struct {
 
 func (h *host) Placeholder(name string) string {
 	value, _ := h.replacer.Get(name)
+	if text, isText := value.(string); isText {
+		return text
+	}
 	// Caddy writes an empty list, such as a certificate's e-mail addresses, as "[]".
 	if list := reflect.ValueOf(value); list.Kind() == reflect.Slice && list.Len() == 0 {
 		return ""

@@ -137,3 +137,22 @@ func TestUploadsCannotFillTheStoresDisk(t *testing.T) {
 	}
 	ledger.WantTotal(t, 0)
 }
+
+func TestRealTrafficStopsWhileThereIsStillRoomToCompact(t *testing.T) {
+	disk := mountSmallDisk(t, 256)
+	ledger := harness.StartLedger(t, harness.Respond(http.StatusCreated, strings.Repeat("x", 2<<20)))
+	p := harness.Start(t, disk.config(ledger, "8MiB"))
+	first := p.Client.Post("first", "1").WantFirst(t, http.StatusCreated)
+	for key := 0; ; key++ {
+		reply := p.Client.Post(fmt.Sprint(key), "1")
+		if reply.Status != http.StatusCreated {
+			reply.WantProblem(t, http.StatusServiceUnavailable, "STORE_UNAVAILABLE")
+			break
+		}
+	}
+	if stored := ledger.Total() * 2; stored > 160 {
+		t.Errorf("%d MiB are stored, and compacting them would overflow the disk", stored)
+	}
+	p.Restart()
+	p.Client.Post("first", "1").WantReplayOf(t, first)
+}

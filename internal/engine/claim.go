@@ -32,11 +32,14 @@ const (
 // waits up to the given time for that to end.
 func (e *Engine) Claim(ctx context.Context, id record.ID, request *record.Claim, wait time.Duration) (Claim, error) {
 	request.Attempt = rand.Uint64()
-	until := time.Now().Add(wait)
+	var until time.Time
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
 		// A client that hangs up must not leave a write in doubt.
 		claim, err := e.claimOnce(context.WithoutCancel(ctx), id, request)
-		if err != nil || claim.Verdict != record.InProgress || wait == 0 || time.Now().After(until) {
+		if until.IsZero() {
+			until = claim.began.Add(wait)
+		}
+		if err != nil || claim.Verdict != record.InProgress || !time.Now().Before(until) {
 			return claim, err
 		}
 		select {

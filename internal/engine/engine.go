@@ -73,7 +73,7 @@ type change struct {
 	// namespace is for an event that may find no record.
 	namespace string
 	// guess saves the first read. If it is stale, the swap says so.
-	guess *store.Entry
+	guess *Claim
 	// admit may refuse to make a new record.
 	admit func() error
 }
@@ -133,7 +133,7 @@ func (e *Engine) run(ctx context.Context, c *change) (Result, error) {
 func (e *Engine) read(ctx context.Context, c *change) (store.Entry, error) {
 	if guess := c.guess; guess != nil {
 		c.guess = nil
-		return *guess, nil
+		return store.Entry{Record: guess.Record, Now: guess.Now.Add(time.Since(guess.began)).Truncate(time.Microsecond)}, nil
 	}
 	began := time.Now()
 	entry, err := e.Store.Get(ctx, c.id, c.withResponse)

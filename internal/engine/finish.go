@@ -24,8 +24,7 @@ const (
 // stays held, and the write is retried for as long as the store is open.
 func (e *Engine) Finish(claim *Claim, finish *record.Finish, response []byte) (Result, error) {
 	finish.Claimed = &claim.Record
-	now := claim.Now.Add(time.Since(claim.began)).Truncate(time.Microsecond)
-	c := &change{id: claim.Record.ID, event: finish, response: response, guess: &store.Entry{Record: claim.Record, Now: now}}
+	c := &change{id: claim.Record.ID, event: finish, response: response, guess: claim}
 	result, err := e.run(context.Background(), c)
 	if err != nil {
 		e.Log.Error("cannot store a result; the key stays held, and the write is retried",

@@ -55,12 +55,11 @@ func (b *body) read(r *http.Request, limit int64, roomToSpill func() error) *ref
 	if r.ContentLength > limit {
 		return tooLarge(limit)
 	}
-	source := &faultReader{Reader: io.LimitReader(r.Body, limit+1)}
+	source := &faultReader{LimitedReader: io.LimitedReader{R: r.Body, N: limit + 1}}
 	err := b.fill(source, r.ContentLength, roomToSpill)
 	b.broken = cmp.Or(source.err, b.broken)
-	var capped *http.MaxBytesError
-	switch {
-	case errors.As(source.err, &capped):
+	switch capped, isCapped := errors.AsType[*http.MaxBytesError](source.err); {
+	case isCapped:
 		return tooLarge(capped.Limit)
 	case source.err != nil, err == nil && b.size < r.ContentLength:
 		return &refusal{code: KeyInvalid, detail: "The body cannot be read to its end. Send the whole request again."}
@@ -186,7 +185,7 @@ func tooLarge(limit int64) *refusal {
 
 // faultReader tells the client's faults from the disk's.
 type faultReader struct {
-	io.Reader
+	io.LimitedReader
 	err error
 }
 
@@ -194,7 +193,7 @@ func (f *faultReader) Read(p []byte) (int, error) {
 	if f.err != nil {
 		return 0, f.err
 	}
-	n, err := f.Reader.Read(p)
+	n, err := f.LimitedReader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		f.err = err
 	}

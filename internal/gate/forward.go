@@ -22,7 +22,7 @@ import (
 type call struct {
 	*exchange
 	engine *engine.Engine
-	claim  *engine.Claim
+	claim  engine.Claim
 	// client ends when the client hangs up, and ctx only when the call is cancelled.
 	client, ctx context.Context
 	guard       guard
@@ -48,7 +48,7 @@ func (x *exchange) forward(engine *engine.Engine, claim *engine.Claim) {
 		x.report.Decision = Resent
 	}
 
-	c := &call{exchange: x, engine: engine, claim: claim, client: x.r.Context(), decision: x.report.Decision}
+	c := &call{exchange: x, engine: engine, claim: *claim, client: x.r.Context(), decision: x.report.Decision}
 	c.capture = capture{live: http.Header{}, limit: x.MaxResponseBody, overflow: c.overflow}
 	if outer := x.w.Header()["Content-Type"]; outer != nil {
 		c.capture.live["Content-Type"] = slices.Clone(outer) // respond sets one only if there is none
@@ -148,7 +148,7 @@ func (c *call) record(end ending) record.State {
 	if end.Answer.Kept {
 		stored = end.answer.Encode()
 	}
-	result, err := c.engine.Finish(c.claim, &end.Finish, stored)
+	result, err := c.engine.Finish(&c.claim, &end.Finish, stored)
 	switch {
 	case err != nil:
 		return c.claim.Record.State

@@ -83,7 +83,17 @@ type Result struct {
 func Step(r Record, event Event, at Moment) Result {
 	result := Result{Record: r, Verdict: Ignored}
 	result.Lapsed = result.Record.lapse(at)
-	event.apply(&result, at)
+	// A call through the interface would move every result to the heap.
+	switch event := event.(type) {
+	case *Claim:
+		event.apply(&result, at)
+	case *Finish:
+		event.apply(&result, at)
+	default:
+		moved := result
+		event.apply(&moved, at)
+		return moved
+	}
 	return result
 }
 

@@ -68,20 +68,28 @@ func Decode(stored []byte) (Response, error) {
 	r := Response{Header: http.Header{}}
 	var fields http.Header
 	var name string
+	// This is on the path of every replay, so all text shares one allocation, and all values another.
+	var text strings.Builder
+	text.Grow(min(len(stored), 256))
+	intern := func(b []byte) string {
+		text.Write(b)
+		return text.String()[text.Len()-len(b):]
+	}
+	values, first := make([]string, 0, 4), 0
 	err := wire.Message(stored).Each(func(f wire.Field) {
 		switch f.Tag {
 		case tagStatus:
 			r.Status = int(f.Uint)
 		case tagHeaderName:
-			fields, name = r.Header, f.Text()
+			fields, name, first = r.Header, intern(f.Bytes), len(values)
 		case tagTrailerName:
 			if r.Trailer == nil {
 				r.Trailer = http.Header{}
 			}
-			fields, name = r.Trailer, f.Text()
+			fields, name, first = r.Trailer, intern(f.Bytes), len(values)
 		case tagValue:
-			if fields != nil {
-				fields[name] = append(fields[name], f.Text())
+			if values = append(values, intern(f.Bytes)); fields != nil {
+				fields[name] = slices.Clip(values[first:])
 			}
 		case tagBody:
 			r.Body = f.Bytes

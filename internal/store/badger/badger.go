@@ -66,10 +66,16 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-const memTableSize = 16 << 20
+const (
+	memTableSize = 16 << 20
+	tableSize    = 8 << 20
+)
 
 func badgerOptions(path string, log *zap.Logger) badger.Options {
-	return badger.DefaultOptions(path).
+	opts := badger.DefaultOptions(path)
+	// Tables are built in memory, so they must not grow with the store.
+	opts.TableSizeMultiplier = 1
+	return opts.
 		WithLogger(badgerLogger{log.Sugar()}).
 		// Unsynced commits followed by DB.Sync lose writes in a power cut.
 		WithSyncWrites(true).
@@ -85,6 +91,11 @@ func badgerOptions(path string, log *zap.Logger) badger.Options {
 		WithMemTableSize(memTableSize).
 		WithNumMemtables(3).
 		WithNumCompactors(2).
+		// Fewer and larger compactions rewrite each byte less often.
+		WithNumLevelZeroTables(10).
+		WithNumLevelZeroTablesStall(30).
+		WithBaseLevelSize(128 << 20).
+		WithBaseTableSize(tableSize).
 		WithMetricsEnabled(false)
 }
 

@@ -14,6 +14,8 @@ import (
 type stored struct {
 	record.Record
 	response responseRef
+	// place is the record's first revision, under which it lies.
+	place uint64
 }
 
 // The tags are a stored format: add to the end, and never reuse one.
@@ -55,7 +57,7 @@ const (
 )
 
 func (s *stored) encode() []byte {
-	m := make(wire.Message, 0, 352+len(s.Key)+len(s.Path)+len(s.response.inline))
+	m := make(wire.Message, 0, 288+len(s.Namespace)+len(s.Key)+len(s.Path)+len(s.response.inline))
 	m.Uint(tagRevision, s.Revision)
 	m.Uint(tagVersion, s.Version)
 	m.Text(tagNamespace, s.Namespace)

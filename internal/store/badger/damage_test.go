@@ -54,8 +54,8 @@ func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	key := bytes.Index(table, recordKey(paid.ID))
-	for _, at := range []int{key, key + 3, key + idSize, key + 40, key + 90, bytes.Index(table, response)} {
+	place, value := bytes.Index(table, placeKey(paid.ID)), bytes.Index(table, recordKey(paid.Revision))
+	for _, at := range []int{place, place + 3, place + idSize, place + 40, value + 8, value + 90, bytes.Index(table, response)} {
 		damaged := t.TempDir()
 		if err := os.CopyFS(damaged, os.DirFS(sound)); err != nil {
 			t.Fatal(err)
@@ -66,7 +66,7 @@ func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
 			t.Fatal(err)
 		}
 		if entry, err := mustOpen(t, damaged).Get(t.Context(), paid.ID, true); !errors.Is(err, store.ErrDamaged) {
-			t.Errorf("with byte %d of the entry damaged, got %q, %q and %v", at-key, entry.Record.State, entry.Response, err)
+			t.Errorf("with byte %d damaged, got %q, %q and %v", at, entry.Record.State, entry.Response, err)
 		}
 	}
 }
@@ -85,7 +85,7 @@ func TestChunksWithNoRecordAreDroppedAtTheNextStart(t *testing.T) {
 	chunks := map[record.ID]int{}
 	if err := mustOpen(t, path).withView(func(v view) error {
 		return scan(v.txn, []byte{chunkPrefix}, func(item *badger.Item) error {
-			chunks[record.ID(item.Key()[1:])]++
+			chunks[record.ID(item.Key()[1+8:])]++
 			return nil
 		})
 	}); err != nil || len(chunks) != 1 || chunks[kept.ID] != 3 {
@@ -134,7 +134,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		if _, err := payloadOf(recordKey(whole.ID), append(checked(recordKey(whole.ID), bytes.Clone(payload)).Value, 0)); err == nil {
+		if _, err := payloadOf(recordKey(1), append(checked(recordKey(1), bytes.Clone(payload)).Value, 0)); err == nil {
 			t.Fatal("a longer value passes the checksum")
 		}
 		decoded, err := decode(whole.ID, payload)

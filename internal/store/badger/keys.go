@@ -12,15 +12,16 @@ import (
 // The first byte of a key says what it holds. All of this is a stored format.
 const (
 	auditPrefix   = 'a' // time, id, action → an audit entry
-	chunkPrefix   = 'b' // id, revision, number → part of a large response
+	chunkPrefix   = 'b' // revision, id, number → part of a large response
 	callerPrefix  = 'c' // caller → nothing; the caller has a confirmed record
 	duePrefix     = 'd' // queue, time, id → nothing
 	witnessPrefix = 'e' // id → nothing; the record exists
 	listPrefix    = 'i' // label, kind, creation time, id → nothing
 	summaryPrefix = 'm' // → the last revision and the counts
 	pagePrefix    = 'p' // number → ids that may be pending
-	recordPrefix  = 'r' // id → a record, with its response if that is small
-	stagedPrefix  = 's' // id, revision → how many chunks await their record
+	placePrefix   = 'r' // id → the record's place
+	stagedPrefix  = 's' // revision, id → how many chunks await their record
+	recordPrefix  = 'v' // place → a record, with its response if that is small
 )
 
 const (
@@ -33,19 +34,26 @@ func prefixed(prefix byte, rest []byte) []byte {
 	return append(append(make([]byte, 0, 1+len(rest)), prefix), rest...)
 }
 
-func recordKey(id record.ID) []byte         { return prefixed(recordPrefix, id[:]) }
+func placeKey(id record.ID) []byte          { return prefixed(placePrefix, id[:]) }
 func witnessKey(id record.ID) []byte        { return prefixed(witnessPrefix, id[:]) }
 func callerKey(caller record.Digest) []byte { return prefixed(callerPrefix, caller[:]) }
+
+// recordKey orders records by age. Compaction rewrites keys in random order
+// many times over, so only the small entries that lead here are ordered by id.
+func recordKey(place uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), recordPrefix), place)
+}
+
 func pageKey(number uint32) []byte {
 	return binary.BigEndian.AppendUint32([]byte{pagePrefix}, number)
 }
 
 func stagedKey(id record.ID, revision uint64) []byte {
-	return binary.BigEndian.AppendUint64(prefixed(stagedPrefix, id[:]), revision)
+	return append(binary.BigEndian.AppendUint64([]byte{stagedPrefix}, revision), id[:]...)
 }
 
 func chunkKey(id record.ID, revision uint64, number int) []byte {
-	key := binary.BigEndian.AppendUint64(prefixed(chunkPrefix, id[:]), revision)
+	key := append(binary.BigEndian.AppendUint64([]byte{chunkPrefix}, revision), id[:]...)
 	return binary.BigEndian.AppendUint32(key, uint32(number))
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -30,7 +29,7 @@ func (s *Store) List(_ context.Context, query store.Query) (records []record.Rec
 		for _, position := range positions[:min(len(positions), query.Limit)] {
 			value, err := readRecord(v.txn, position.ID)
 			if value == absent {
-				err = fmt.Errorf("%w: record %s is listed and cannot be found", store.ErrDamaged, position.ID)
+				err = lost(position.ID)
 			}
 			if err == nil {
 				records = append(records, value.Record)

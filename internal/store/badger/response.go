@@ -93,9 +93,9 @@ func (s *Store) dropStagedResponses(txn *badger.Txn) error {
 			return nil //nolint:nilerr // a damaged note costs only space
 		}
 		key := item.KeyCopy(nil)
-		ref := responseRef{chunks: int(binary.BigEndian.Uint32(count)), revision: binary.BigEndian.Uint64(key[1+idSize:])}
+		ref := responseRef{chunks: int(binary.BigEndian.Uint32(count)), revision: binary.BigEndian.Uint64(key[1:])}
 		var w write
-		ref.drop(&w, record.ID(key[1:]))
+		ref.drop(&w, record.ID(key[1+8:]))
 		w.delete(key)
 		_ = s.queue.write(&w) // on a full disk, a later start tries again
 		return nil

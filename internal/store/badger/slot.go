@@ -2,6 +2,7 @@ package badger
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -54,12 +55,12 @@ func (s *Store) withSlot(id record.ID, use func(*slot) error) error {
 func (s *Store) latest() *badger.Txn { return s.db.NewTransactionAt(s.committed.Load(), false) }
 
 func readRecord(txn *badger.Txn, id record.ID) (*stored, error) {
-	payload, found, err := read(txn, recordKey(id))
+	place, found, err := read(txn, placeKey(id))
 	if err != nil {
 		return nil, err
 	}
 	if found {
-		return decode(id, payload)
+		return readPlace(txn, id, place)
 	}
 	// Badger says "not found" for a key in a damaged block too. So a key is
 	// free only if a second entry, far from the first, is missing as well.
@@ -69,8 +70,27 @@ func readRecord(txn *badger.Txn, id record.ID) (*stored, error) {
 	case err != nil:
 		return nil, err
 	default:
-		return nil, fmt.Errorf("%w: record %s was written and cannot be found", store.ErrDamaged, id)
+		return nil, lost(id)
 	}
+}
+
+func readPlace(txn *badger.Txn, id record.ID, encoded []byte) (*stored, error) {
+	place := binary.BigEndian.Uint64(encoded)
+	payload, found, err := read(txn, recordKey(place))
+	if err != nil {
+		return nil, fmt.Errorf("record %s: %w", id, err)
+	} else if !found {
+		return nil, lost(id)
+	}
+	value, err := decode(id, payload)
+	if err == nil {
+		value.place = place
+	}
+	return value, err
+}
+
+func lost(id record.ID) error {
+	return fmt.Errorf("%w: record %s was written and cannot be found; check the disk, and restore a backup", store.ErrDamaged, id)
 }
 
 // Get implements [store.Store].

@@ -40,11 +40,11 @@ func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
 
 func (v view) sendRecords(to store.Sink, stopped func() error) error {
 	var sent, damaged int64
-	err := scan(v.txn, []byte{recordPrefix}, func(item *badger.Item) error {
+	err := scan(v.txn, []byte{placePrefix}, func(item *badger.Item) error {
 		if err := stopped(); err != nil {
 			return err
 		}
-		value, err := recordIn(item)
+		value, err := v.recordAt(item)
 		if errors.Is(err, store.ErrDamaged) {
 			damaged++
 			return nil
@@ -83,15 +83,12 @@ func (v view) reportLost(to store.Sink, lost int64, stopped func() error) error 
 			return nil // a damaged witness names nothing
 		}
 		id := record.ID(item.Key()[1:])
-		found, err := v.txn.Get(recordKey(id))
-		if err == nil {
-			_, err = recordIn(found)
-		}
-		if err == nil {
-			return nil
+		_, err := readRecord(v.txn, id)
+		if !errors.Is(err, store.ErrDamaged) {
+			return err
 		}
 		lost--
-		return to.Damaged(store.Loss{Part: store.RecordPart, ID: id.String()}, fmt.Errorf("%w: record %s cannot be read", store.ErrDamaged, id))
+		return to.Damaged(store.Loss{Part: store.RecordPart, ID: id.String()}, err)
 	})
 	for ; err == nil && lost > 0; lost-- {
 		err = to.Damaged(store.Loss{Part: store.RecordPart}, fmt.Errorf("%w: %d records were written and cannot be found", store.ErrDamaged, lost))

@@ -3,6 +3,8 @@ package badger
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
@@ -28,8 +30,14 @@ const (
 type space struct {
 	path    string
 	minFree atomic.Int64
-	free    atomic.Int64
-	readAt  atomic.Int64
+	last    atomic.Pointer[reading]
+}
+
+type reading struct {
+	at   time.Time
+	free int64
+	// scratch is what Badger may need for its next flush and compactions.
+	scratch int64
 }
 
 // SetMinFree changes the free space below which no new key is admitted.
@@ -38,21 +46,40 @@ func (s *Store) SetMinFree(bytes int64) { s.space.minFree.Store(bytes) }
 // measure returns the free bytes. A disk that cannot say has none.
 func (s *space) measure() int64 {
 	free, _ := freeBytes(s.path)
-	s.free.Store(free)
-	s.readAt.Store(time.Now().UnixNano())
 	return free
 }
 
-func (s *space) recent() int64 {
-	if time.Since(time.Unix(0, s.readAt.Load())).Abs() > readingLife {
-		return s.measure()
+func (s *Store) recentReading() *reading {
+	if last := s.space.last.Load(); last != nil && time.Since(last.at) < readingLife {
+		return last
 	}
-	return s.free.Load()
+	// A compaction writes its tables before it deletes any. The first takes all
+	// of level 0 and the level below; a deeper one, about a dozen tables.
+	var first, deeper int64
+	for _, level := range s.db.Levels() {
+		if level.Level == 0 || level.IsBaseLevel {
+			first += level.Size
+		} else {
+			deeper += level.Size
+		}
+	}
+	fresh := &reading{time.Now(), s.space.measure(), unflushed(s.space.path) + first + min(deeper, 12*tableSize)}
+	s.space.last.Store(fresh)
+	return fresh
+}
+
+// unflushed is the size of the logs, which become tables of about that size.
+func unflushed(path string) (bytes int64) {
+	logs, _ := fs.Glob(os.DirFS(path), "*.mem")
+	for _, log := range logs {
+		bytes += min(usedBytes(filepath.Join(path, log)), memTableSize)
+	}
+	return bytes
 }
 
 func (s *space) checkWrite(size int) error {
 	if free := s.measure(); free-int64(size) < max(min(s.minFree.Load()/4, maxWriteFloor), 1<<20) {
-		return s.full(free, "all writes wait")
+		return s.full(free, "so all writes wait")
 	}
 	return nil
 }
@@ -62,11 +89,7 @@ func (s *space) checkFlush() error { return checkRoomToOpen(s.path) }
 // checkRoomToOpen makes sure that the logs can be flushed to tables, which
 // opening and closing both do.
 func checkRoomToOpen(path string) error {
-	need := int64(1 << 20)
-	logs, _ := filepath.Glob(filepath.Join(path, "*.mem"))
-	for _, log := range logs {
-		need += min(usedBytes(log), memTableSize)
-	}
+	need := unflushed(path) + 1<<20
 	free, err := freeBytes(path)
 	if err == nil && free < need {
 		err = fmt.Errorf("%w: %s is free and %s is needed; free some space or grow the volume",
@@ -76,23 +99,24 @@ func checkRoomToOpen(path string) error {
 }
 
 func (s *space) full(free int64, effect string) error {
-	return fmt.Errorf("%w: %s is free under %s and min_free is %s, so %s; free some space or grow the volume",
+	return fmt.Errorf("%w: %s is free under %s, min_free is %s, %s; free some space or grow the volume",
 		store.ErrNoRoom, humanize.IBytes(uint64(free)), s.path, humanize.IBytes(uint64(s.minFree.Load())), effect)
 }
 
 // Admit implements [store.Store].
 func (s *Store) Admit(_ context.Context, caller record.Digest) error {
-	free, minFree := s.space.recent(), s.space.minFree.Load()
-	switch {
-	case free/strangerFactor >= minFree:
-		return nil
-	case free < minFree:
-		return s.space.full(free, "new keys are refused")
-	}
 	return s.guard(func() error {
+		disk, minFree := s.recentReading(), s.space.minFree.Load()
+		spare := disk.free - max(minFree, disk.scratch)
+		switch {
+		case spare < 0:
+			return s.space.full(disk.free, "and compaction needs "+humanize.IBytes(uint64(disk.scratch))+", so new keys are refused")
+		case spare/(strangerFactor-1) >= minFree:
+			return nil
+		}
 		known, err := s.knows(caller)
 		if err == nil && !known {
-			err = s.space.full(free, "callers with no confirmed record are refused until four times that is free")
+			err = s.space.full(disk.free, "so callers with no confirmed record are refused")
 		}
 		return err
 	})

@@ -1,7 +1,9 @@
 package badger
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 
 	"github.com/dgraph-io/badger/v4"
@@ -34,6 +36,9 @@ func (s *Store) Swap(_ context.Context, change store.Change) (result record.Reco
 		}
 		slot.value, result = next, next.Record
 		result.ID = slot.id
+		if next.State.Settled() {
+			slot.value = nil // most are never asked for again, and would only burden the collector
+		}
 		return nil
 	})
 	return result, err
@@ -45,6 +50,7 @@ func (s *Store) replace(w *write, old *stored, change *store.Change) (*stored, e
 	if change.Record.State != record.Absent {
 		next = &stored{Record: change.Record}
 		next.Revision = s.revision.Add(1)
+		next.place = cmp.Or(old.place, next.Revision)
 		if next.Version == 0 {
 			next.Version = next.Revision
 		}
@@ -64,13 +70,15 @@ func (s *Store) replace(w *write, old *stored, change *store.Change) (*stored, e
 	w.old, w.next = &old.Record, &next.Record
 	switch {
 	case next == absent:
-		w.delete(recordKey(id))
+		w.delete(recordKey(old.place))
+		w.delete(placeKey(id))
 		w.delete(witnessKey(id))
 	case old == absent:
 		w.set(&badger.Entry{Key: witnessKey(id)})
+		w.set(checked(placeKey(id), binary.BigEndian.AppendUint64(make([]byte, 0, 8+trailerSize), next.place)))
 		fallthrough
 	default:
-		w.set(checked(recordKey(id), next.encode()))
+		w.set(checked(recordKey(next.place), next.encode()))
 	}
 	w.reindex(indexKeys(w.old), indexKeys(w.next))
 

@@ -49,8 +49,8 @@ func (s *Store) endView(timestamp uint64) {
 
 // eachRecord visits the records whose ids begin with the prefix.
 func (v view) eachRecord(idPrefix []byte, visit func(*stored) error) error {
-	return scan(v.txn, prefixed(recordPrefix, idPrefix), func(item *badger.Item) error {
-		value, err := recordIn(item)
+	return scan(v.txn, prefixed(placePrefix, idPrefix), func(item *badger.Item) error {
+		value, err := v.recordAt(item)
 		if err != nil {
 			return err
 		}
@@ -58,12 +58,12 @@ func (v view) eachRecord(idPrefix []byte, visit func(*stored) error) error {
 	})
 }
 
-func recordIn(item *badger.Item) (*stored, error) {
-	payload, err := readItem(item)
+func (v view) recordAt(item *badger.Item) (*stored, error) {
+	place, err := readItem(item)
 	if err != nil {
 		return nil, err
 	}
-	return decode(record.ID(item.Key()[1:]), payload)
+	return readPlace(v.txn, record.ID(item.Key()[1:]), place)
 }
 
 // Audit implements [store.Store].

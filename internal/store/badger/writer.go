@@ -2,6 +2,7 @@ package badger
 
 import (
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -15,8 +16,9 @@ const (
 	maxBatchSize  = 1 << 20
 	entryOverhead = 96
 	maxKey        = 4 << 10
-	// A batch waits this long at most for others to share its sync.
-	maxLinger = 2 * time.Millisecond
+	// A batch is committed once so many yields have brought no write, or after so long.
+	quietYields = 3
+	maxGather   = 2 * time.Millisecond
 )
 
 // write is entries that are committed together or not at all.
@@ -52,48 +54,48 @@ type batch struct {
 type writeQueue struct {
 	mu      sync.Mutex
 	batches []*batch
-	// enough is how many writes the writer waits for.
-	enough   int
-	stopping bool
-	wake     chan struct{}
-	stopped  chan struct{}
+	// work has a token while batches may be waiting.
+	work    chan struct{}
+	stopped chan struct{}
 }
 
 func (q *writeQueue) start(commit func(*batch) error, inFlight func() int) {
-	q.wake, q.stopped = make(chan struct{}, 1), make(chan struct{})
+	q.work, q.stopped = make(chan struct{}, 1), make(chan struct{})
 	go func() {
 		defer close(q.stopped)
-		for q.await(1, nil) {
-			// Half of the requests in flight are likely to write soon.
-			q.await(inFlight()/2, time.After(maxLinger))
-			b := q.take()
-			b.err = commit(b)
-			close(b.done)
+		for range q.work {
+			for q.waiting() > 0 {
+				q.gather(inFlight() / 2)
+				b := q.take()
+				b.err = commit(b)
+				close(b.done)
+			}
 		}
 	}()
 }
 
-// await waits for the first batch to have enough writes, or for the limit.
-// It reports false if the queue is stopping.
-func (q *writeQueue) await(enough int, limit <-chan time.Time) bool {
-	for {
-		q.mu.Lock()
-		q.enough = enough
-		ready, stopping := q.ready(), q.stopping
-		q.mu.Unlock()
-		if ready || stopping {
-			return ready
-		}
-		select {
-		case <-q.wake:
-		case <-limit:
-			return true
+// gather lets requests that are ready to run add their writes, and so share
+// the sync. It yields and does not sleep, so it costs an idle proxy nothing.
+func (q *writeQueue) gather(enough int) {
+	began, size := time.Now(), q.waiting()
+	for quiet := 0; size < enough && quiet < quietYields && time.Since(began) < maxGather; {
+		runtime.Gosched()
+		if grown := q.waiting(); grown > size {
+			size, quiet = grown, 0
+		} else {
+			quiet++
 		}
 	}
 }
 
-func (q *writeQueue) ready() bool {
-	return len(q.batches) > 1 || len(q.batches) == 1 && len(q.batches[0].writes) >= q.enough
+// waiting returns the number of writes in the queue.
+func (q *writeQueue) waiting() (writes int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, b := range q.batches {
+		writes += len(b.writes)
+	}
+	return writes
 }
 
 func (q *writeQueue) take() *batch {
@@ -115,27 +117,20 @@ func (q *writeQueue) write(w *write) error {
 	}
 	b := q.batches[len(q.batches)-1]
 	b.writes, b.size = append(b.writes, w), b.size+w.size
-	ready := q.ready()
+	first := len(b.writes) == 1
 	q.mu.Unlock()
-	if ready {
-		q.signal()
+	if first {
+		select {
+		case q.work <- struct{}{}:
+		default:
+		}
 	}
 	<-b.done
 	return b.err
 }
 
-func (q *writeQueue) signal() {
-	select {
-	case q.wake <- struct{}{}:
-	default:
-	}
-}
-
 // stop ends the writer. No write may be under way or follow.
 func (q *writeQueue) stop() {
-	q.mu.Lock()
-	q.stopping = true
-	q.mu.Unlock()
-	q.signal()
+	close(q.work)
 	<-q.stopped
 }

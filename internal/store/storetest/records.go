@@ -44,7 +44,7 @@ func everyField() record.Record {
 		State: record.Unknown, Cause: record.CauseCutBody, Attempt: math.MaxUint64, Deadline: at(1), Resends: 3,
 		CreatedAt: at(2), UpdatedAt: at(3), UnknownAt: at(4), SettledAt: at(5), SettledBy: record.ByOperator,
 		Status: 599, HasResponse: true,
-		Lookup: record.Lookup{Count: 2, Last: at(6), Result: "saw \x00" + awkward, Next: at(7)},
+		Lookup: record.Lookup{Paused: true, Count: 2, Last: at(6), Result: "saw \x00" + awkward, Next: at(7)},
 		History: []record.Entry{
 			{At: at(8), Event: "erased", By: record.ByOperator, Actor: "ann\x00", Detail: awkward},
 			{At: at(9), Event: "resent", By: record.ByClient, Actor: "b", Detail: "c"},
