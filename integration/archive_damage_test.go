@@ -53,7 +53,7 @@ func TestArchiveKeepsARecordWhoseLargeResponseIsDamaged(t *testing.T) {
 	t.Parallel()
 	harness.BadgerOnly(t)
 	old, d := openDesk(t, ""), openDesk(t, "")
-	old.backend.Answer(harness.Respond(201, "receipt-for-large"+strings.Repeat(".", 8000)))
+	old.backend.Answer(harness.Respond(201, "receipt-for-large"+strings.Repeat(".", 80_000)))
 	old.spend(t, "large", 201)
 	old.damage(t, "large")
 	old.cli("export").fails(t, "--skip-damaged")

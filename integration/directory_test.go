@@ -23,11 +23,12 @@ func paidOnce(t *testing.T) (*harness.Proxy, *harness.Ledger, harness.Reply) {
 // flipBitAfter damages the byte after each place where the store's files hold these.
 func flipBitAfter(t *testing.T, dir string, marker []byte) {
 	paths, _ := filepath.Glob(filepath.Join(dir, "*"))
+	responses, _ := filepath.Glob(filepath.Join(dir, "responses", "*"))
 	flipped := 0
-	for _, path := range paths {
+	for _, path := range append(paths, responses...) {
 		data, err := os.ReadFile(path)
 		if err != nil {
-			t.Fatal(err)
+			continue // a directory
 		}
 		if at := bytes.Index(data, marker); at >= 0 {
 			data[at+len(marker)] ^= 1

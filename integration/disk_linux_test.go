@@ -140,7 +140,7 @@ func TestUploadsCannotFillTheStoresDisk(t *testing.T) {
 
 func TestRealTrafficStopsWhileThereIsStillRoomToCompact(t *testing.T) {
 	disk := mountSmallDisk(t, 256)
-	ledger := harness.StartLedger(t, harness.Respond(http.StatusCreated, strings.Repeat("x", 2<<20)))
+	ledger := harness.StartLedger(t, harness.Respond(http.StatusCreated, strings.Repeat("x", 62<<10)))
 	p := harness.Start(t, disk.config(ledger, "8MiB"))
 	first := p.Client.Post("first", "1").WantFirst(t, http.StatusCreated)
 	for key := 0; ; key++ {
@@ -150,7 +150,7 @@ func TestRealTrafficStopsWhileThereIsStillRoomToCompact(t *testing.T) {
 			break
 		}
 	}
-	if stored := ledger.Total() * 2; stored > 160 {
+	if stored := ledger.Total() / 16; stored > 160 {
 		t.Errorf("%d MiB are stored, and compacting them would overflow the disk", stored)
 	}
 	p.Restart()

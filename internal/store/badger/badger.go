@@ -62,6 +62,8 @@ type Store struct {
 	pending pendingSet
 	counts  map[record.State]int64
 	readers map[uint64]int // open views, by timestamp
+	// dropped has the files of responses that an open view may still read.
+	dropped []string
 }
 
 var _ store.Store = (*Store)(nil)
@@ -150,7 +152,8 @@ func (s *Store) recover() error {
 
 	s.logs.start(s.space.path)
 	s.queue.start(s.commit, s.inFlight)
-	return s.dropStagedResponses(txn)
+	go s.dropOrphans()
+	return nil
 }
 
 // Close implements [store.Store].

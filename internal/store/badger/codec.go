@@ -38,8 +38,8 @@ const (
 	tagStatus
 	tagHasResponse
 	tagInline
-	tagChunks
-	tagChunksRevision
+	tagFile
+	tagFileChecksum
 	tagKeepResponse
 	tagKeepKey
 	tagCause
@@ -75,8 +75,8 @@ func (s *stored) encode() []byte {
 	m.Uint(tagStatus, uint64(s.Status))
 	m.Bool(tagHasResponse, s.HasResponse)
 	m.Bytes(tagInline, s.response.inline)
-	m.Uint(tagChunks, uint64(s.response.chunks))
-	m.Uint(tagChunksRevision, s.response.revision)
+	m.Uint(tagFile, s.response.file)
+	m.Uint(tagFileChecksum, uint64(s.response.checksum))
 	m.Uint(tagKeepResponse, uint64(s.KeepResponse))
 	m.Uint(tagKeepKey, uint64(s.KeepKey))
 	m.Text(tagCause, string(s.Cause))
@@ -166,10 +166,10 @@ func (s *stored) set(f wire.Field) error {
 		s.HasResponse = f.Uint != 0
 	case tagInline:
 		s.response.inline = f.Bytes
-	case tagChunks:
-		s.response.chunks = int(f.Uint)
-	case tagChunksRevision:
-		s.response.revision = f.Uint
+	case tagFile:
+		s.response.file = f.Uint
+	case tagFileChecksum:
+		s.response.checksum = uint32(f.Uint)
 	case tagKeepResponse:
 		s.KeepResponse = time.Duration(f.Uint)
 	case tagKeepKey:

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/dgraph-io/badger/v4"
 	"go.uber.org/zap"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
@@ -71,25 +70,48 @@ func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
 	}
 }
 
-func TestChunksWithNoRecordAreDroppedAtTheNextStart(t *testing.T) {
+func responseFiles(path string) []string {
+	files, _ := filepath.Glob(filepath.Join(path, responsesDir, "*"))
+	return files
+}
+
+func TestAFileWithNoRecordIsDroppedAfterTheNextStart(t *testing.T) {
+	t.Parallel()
+	path, large := t.TempDir(), make([]byte, 2*maxInline)
+	s := mustOpen(t, path)
+	kept := confirm(t, s, "kept", large)
+	// The commit that would have brought the record is never made, as in a crash.
+	if _, err := s.placeResponse(record.ID{1}, 99, large); err != nil || s.Close() != nil || len(responseFiles(path)) != 2 {
+		t.Fatal(responseFiles(path), err)
+	}
+	s = mustOpen(t, path)
+	s.dropOrphans()
+	if entry, err := s.Get(t.Context(), kept.ID, true); err != nil || len(entry.Response) != len(large) || len(responseFiles(path)) != 1 {
+		t.Errorf("the files are %v: %v", responseFiles(path), err)
+	}
+}
+
+func TestAResponsesFileIsCheckedAndGoesWithTheLastViewOfIt(t *testing.T) {
 	t.Parallel()
 	path := t.TempDir()
 	s := mustOpen(t, path)
-	kept := confirm(t, s, "kept", make([]byte, 3*chunkSize))
-	// The write that would have brought the record is never made, as in a crash.
-	lost := &stored{Record: record.Record{ID: record.ID{1}, Revision: 99}}
-	if err := errors.Join(s.placeResponse(new(write), lost, make([]byte, 3*chunkSize)), s.Close()); err != nil {
+	r := confirm(t, s, "k", make([]byte, 2*maxInline))
+	if err := os.WriteFile(responseFiles(path)[0], make([]byte, maxInline), 0o600); err != nil {
 		t.Fatal(err)
 	}
-
-	chunks := map[record.ID]int{}
-	if err := mustOpen(t, path).withView(func(v view) error {
-		return scan(v.txn, []byte{chunkPrefix}, func(item *badger.Item) error {
-			chunks[record.ID(item.Key()[1+8:])]++
-			return nil
-		})
-	}); err != nil || len(chunks) != 1 || chunks[kept.ID] != 3 {
-		t.Errorf("the chunks are %v: %v", chunks, err)
+	if _, err := s.Get(t.Context(), r.ID, true); !errors.Is(err, store.ErrDamaged) {
+		t.Errorf("a cut file gives %v", err)
+	}
+	r.HasResponse = false
+	err := s.withView(func(view) error {
+		_, err := s.Swap(t.Context(), store.Change{Record: r})
+		if len(responseFiles(path)) != 1 {
+			t.Error("the file went while a snapshot could want it")
+		}
+		return err
+	})
+	if err != nil || len(responseFiles(path)) != 0 {
+		t.Errorf("the files are %v: %v", responseFiles(path), err)
 	}
 }
 

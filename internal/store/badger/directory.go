@@ -26,6 +26,7 @@ const (
 
 // directory is the store's own files, beside Badger's.
 type directory struct {
+	path string
 	lock *flock.Flock
 	// mark holds the timestamp of the last commit. It is written after the
 	// sync, so it never runs ahead of a sound log.
@@ -41,7 +42,7 @@ func openDirectory(path string, mustExist bool) (*directory, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	d := &directory{lock: flock.New(filepath.Join(path, lockFile))}
+	d := &directory{path: path, lock: flock.New(filepath.Join(path, lockFile))}
 	if locked, err := d.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
@@ -70,7 +71,10 @@ func (d *directory) prepare(path string) (err error) {
 			return err
 		}
 	}
-	return removeEmptyLogs(path)
+	if err := os.MkdirAll(filepath.Join(path, responsesDir), 0o700); err != nil {
+		return err
+	}
+	return errors.Join(removeEmptyLogs(path), syncDir(path))
 }
 
 func checkFormat(path string) error {

@@ -12,7 +12,6 @@ import (
 // The first byte of a key says what it holds. All of this is a stored format.
 const (
 	auditPrefix   = 'a' // time, id, action → an audit entry
-	chunkPrefix   = 'b' // revision, id, number → part of a large response
 	callerPrefix  = 'c' // caller → nothing; the caller has a confirmed record
 	duePrefix     = 'd' // queue, time, id → nothing
 	witnessPrefix = 'e' // id → nothing; the record exists
@@ -20,7 +19,6 @@ const (
 	summaryPrefix = 'm' // → the last revision and the counts
 	pagePrefix    = 'p' // number → ids that may be pending
 	placePrefix   = 'r' // id → the record's place
-	stagedPrefix  = 's' // revision, id → how many chunks await their record
 	recordPrefix  = 'v' // place → a record, with its response if that is small
 )
 
@@ -46,15 +44,6 @@ func recordKey(place uint64) []byte {
 
 func pageKey(number uint32) []byte {
 	return binary.BigEndian.AppendUint32([]byte{pagePrefix}, number)
-}
-
-func stagedKey(id record.ID, revision uint64) []byte {
-	return append(binary.BigEndian.AppendUint64([]byte{stagedPrefix}, revision), id[:]...)
-}
-
-func chunkKey(id record.ID, revision uint64, number int) []byte {
-	key := append(binary.BigEndian.AppendUint64([]byte{chunkPrefix}, revision), id[:]...)
-	return binary.BigEndian.AppendUint32(key, uint32(number))
 }
 
 func auditKey(entry *record.Audit) []byte {

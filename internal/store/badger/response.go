@@ -1,11 +1,16 @@
 package badger
 
 import (
-	"encoding/binary"
+	"errors"
 	"fmt"
-	"slices"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 
-	"github.com/dgraph-io/badger/v4"
+	"go.uber.org/zap"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 	"github.com/caddyidempotency/caddy-idempotency/internal/store"
@@ -13,91 +18,114 @@ import (
 
 const (
 	// A response up to this size lies in its record: one write, and one read.
-	maxInline = 4 << 10
-	chunkSize = 512 << 10
+	// A larger one has a file, which compaction never copies.
+	maxInline    = 64 << 10
+	responsesDir = "responses"
 )
 
 // responseRef is a small response, or the way to a large one.
 type responseRef struct {
 	inline []byte
-	chunks int
-	// revision is the one under which the chunks were written.
-	revision uint64
+	// file is the revision under which the file was written, or zero.
+	file     uint64
+	checksum uint32
 }
 
-// placeResponse gives a record its response. The last chunk goes into w. Any
-// before it would overflow a transaction, so they are committed first, under
-// a note that lets the next start drop them if the record never follows.
-func (s *Store) placeResponse(w *write, next *stored, response []byte) error {
+func (d *directory) responsePath(id record.ID, ref responseRef) string {
+	return filepath.Join(d.path, responsesDir, fmt.Sprint(id, ".", ref.file))
+}
+
+// placeResponse makes a response durable, or ready to be committed with its record.
+func (s *Store) placeResponse(id record.ID, revision uint64, response []byte) (responseRef, error) {
 	if len(response) <= maxInline {
-		next.response.inline = response
-		return nil
+		return responseRef{inline: response}, nil
 	}
-	ref := responseRef{chunks: (len(response) + chunkSize - 1) / chunkSize, revision: next.Revision}
-	next.response = ref
-	if ref.chunks > 1 {
-		// A failed try is repeated, so one that cannot fit must not use up the disk.
-		if err := s.space.checkWrite(2 * len(response)); err != nil {
-			return err
-		}
-		w.delete(stagedKey(next.ID, ref.revision))
+	if err := s.space.checkWrite(len(response)); err != nil {
+		return responseRef{}, err
 	}
-	for number := range ref.chunks {
-		part := response[number*chunkSize : min(len(response), (number+1)*chunkSize)]
-		chunk := checked(chunkKey(next.ID, ref.revision, number), append(make([]byte, 0, len(part)+trailerSize), part...))
-		if number == ref.chunks-1 {
-			w.set(chunk)
-			break
-		}
-		var staged write
-		staged.set(chunk)
-		staged.set(checked(stagedKey(next.ID, ref.revision), binary.BigEndian.AppendUint32(nil, uint32(ref.chunks))))
-		if err := s.queue.write(&staged); err != nil {
-			return err
-		}
+	ref := responseRef{file: revision, checksum: crc32.Checksum(response, castagnoli)}
+	path := s.dir.responsePath(id, ref)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return responseRef{}, err
 	}
-	return nil
+	_, err = file.Write(response)
+	if err = errors.Join(err, file.Sync(), file.Close(), syncDir(filepath.Dir(path))); err != nil {
+		_ = os.Remove(path)
+	}
+	return ref, err
 }
 
-func (r responseRef) read(txn *badger.Txn, id record.ID) ([]byte, error) {
-	if r.chunks == 0 {
-		return r.inline, nil
+func (d *directory) readResponse(value *stored) ([]byte, error) {
+	if value.response.file == 0 {
+		return value.response.inline, nil
 	}
-	var response []byte
-	for number := range r.chunks {
-		chunk, found, err := read(txn, chunkKey(id, r.revision, number))
-		if err != nil {
-			return nil, err
-		} else if !found {
-			return nil, fmt.Errorf("%w: part %d of the response of %s is missing", store.ErrDamaged, number, id)
-		}
-		if number == 0 {
-			response = slices.Grow(chunk, (r.chunks-1)*chunkSize)
-		} else {
-			response = append(response, chunk...)
-		}
+	response, err := os.ReadFile(d.responsePath(value.ID, value.response))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && crc32.Checksum(response, castagnoli) != value.response.checksum {
+		return nil, fmt.Errorf("%w: the response of %s is missing or fails its checksum", store.ErrDamaged, value.ID)
 	}
-	return response, nil
+	return response, err
 }
 
-func (r responseRef) drop(w *write, id record.ID) {
-	for number := range r.chunks {
-		w.delete(chunkKey(id, r.revision, number))
+// dropResponse removes a response's file, once no open view can want it.
+func (s *Store) dropResponse(id record.ID, ref responseRef) {
+	if ref.file == 0 {
+		return
+	}
+	s.mu.Lock()
+	s.dropped = append(s.dropped, s.dir.responsePath(id, ref))
+	s.mu.Unlock()
+	s.removeDropped()
+}
+
+func (s *Store) removeDropped() {
+	var paths []string
+	s.mu.Lock()
+	if len(s.readers) == 0 {
+		paths, s.dropped = s.dropped, nil
+	}
+	s.mu.Unlock()
+	for _, path := range paths {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			s.log.Error("cannot remove a response; the next start tries again", zap.Error(err))
+		}
 	}
 }
 
-func (s *Store) dropStagedResponses(txn *badger.Txn) error {
-	return scan(txn, []byte{stagedPrefix}, func(item *badger.Item) error {
-		count, err := readItem(item)
-		if err != nil {
-			return nil //nolint:nilerr // a damaged note costs only space
+// dropOrphans removes the files that a crash left with no record. It runs
+// beside requests, so that a start does not wait for it.
+func (s *Store) dropOrphans() {
+	dir, err := os.Open(filepath.Join(s.dir.path, responsesDir))
+	if err != nil {
+		return
+	}
+	defer func() { _ = dir.Close() }()
+	for !s.closing.Load() {
+		names, _ := dir.Readdirnames(1024)
+		if len(names) == 0 {
+			return
 		}
-		key := item.KeyCopy(nil)
-		ref := responseRef{chunks: int(binary.BigEndian.Uint32(count)), revision: binary.BigEndian.Uint64(key[1:])}
-		var w write
-		ref.drop(&w, record.ID(key[1+8:]))
-		w.delete(key)
-		_ = s.queue.write(&w) // on a full disk, a later start tries again
+		for _, name := range names {
+			text, number, _ := strings.Cut(name, ".")
+			id, idErr := record.ParseID(text)
+			if revision, _ := strconv.ParseUint(number, 10, 64); idErr == nil {
+				s.dropIfOrphan(id, revision)
+			}
+		}
+	}
+}
+
+// dropIfOrphan holds the id's lock, so no swap is between the file and its commit.
+func (s *Store) dropIfOrphan(id record.ID, revision uint64) {
+	_ = s.withSlot(id, func(slot *slot) error { // a damaged record keeps its file
+		switch ref := (responseRef{file: revision}); {
+		case slot.value.response.file == revision:
+		case revision > s.revision.Load():
+			// Never committed, so no view wants it, and its name may be used again.
+			return os.Remove(s.dir.responsePath(id, ref))
+		default:
+			s.dropResponse(id, ref)
+		}
 		return nil
 	})
 }

@@ -19,6 +19,9 @@ import (
 // wait for each other, which is rare and costs one commit.
 type slots [1 << 14]slot
 
+// maxCached is the largest response that a slot keeps.
+const maxCached = 4 << 10
+
 type slot struct {
 	sync.Mutex
 	id record.ID
@@ -46,7 +49,11 @@ func (s *Store) withSlot(id record.ID, use func(*slot) error) error {
 			}
 			slot.id, slot.value = id, value
 		}
-		return use(slot)
+		err := use(slot)
+		if slot.value != nil && len(slot.value.response.inline) > maxCached {
+			slot.value = nil
+		}
+		return err
 	})
 }
 
@@ -101,12 +108,7 @@ func (s *Store) Get(_ context.Context, id record.ID, withResponse bool) (entry s
 		entry.Record.ID = id
 		entry.Abandoned = value.Running() && value.Revision <= s.inherited
 		if withResponse {
-			entry.Response = value.response.inline
-		}
-		if withResponse && value.response.chunks > 0 {
-			txn := s.latest()
-			defer txn.Discard()
-			entry.Response, err = value.response.read(txn, id)
+			entry.Response, err = s.dir.readResponse(value)
 		}
 		return err
 	})

@@ -62,7 +62,7 @@ func (v view) sendRecords(to store.Sink, stopped func() error) error {
 
 func (v view) sendRecord(to store.Sink, value *stored) error {
 	r := value.Record
-	response, err := value.response.read(v.txn, r.ID)
+	response, err := v.dir.readResponse(value)
 	if errors.Is(err, store.ErrDamaged) {
 		r.HasResponse = false
 		err = to.Damaged(store.Loss{Part: store.ResponsePart, ID: r.ID.String(), Namespace: r.Namespace, Key: r.Key}, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -58,11 +59,9 @@ func (s *Store) replace(w *write, old *stored, change *store.Change) (*stored, e
 
 	if next.HasResponse && change.Response == nil {
 		next.response = old.response
-	} else {
-		old.response.drop(w, id)
-	}
-	if next.HasResponse && change.Response != nil {
-		if err := s.placeResponse(w, next, change.Response); err != nil {
+	} else if next.HasResponse {
+		var err error
+		if next.response, err = s.placeResponse(id, next.Revision, change.Response); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +87,15 @@ func (s *Store) replace(w *write, old *stored, change *store.Change) (*stored, e
 			w.set(mark)
 		}
 	}
-	if err := s.queue.write(w); err != nil {
+	err := s.queue.write(w)
+	switch {
+	case next.response.file == old.response.file, errors.Is(err, store.ErrUncertain):
+	case err == nil:
+		s.dropResponse(id, old.response)
+	default:
+		s.dropResponse(id, next.response)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if mark != nil {

@@ -14,6 +14,7 @@ import (
 // view is the whole store at one commit.
 type view struct {
 	txn     *badger.Txn
+	dir     *directory
 	pending []*record.Record
 	records int64
 }
@@ -23,7 +24,7 @@ func (s *Store) withView(use func(view) error) error {
 		s.mu.Lock()
 		timestamp := s.committed.Load()
 		s.readers[timestamp]++
-		v := view{records: int64(len(s.pending.records))}
+		v := view{dir: s.dir, records: int64(len(s.pending.records))}
 		for _, pending := range s.pending.records {
 			v.pending = append(v.pending, pending.Record)
 		}
@@ -40,6 +41,7 @@ func (s *Store) withView(use func(view) error) error {
 }
 
 func (s *Store) endView(timestamp uint64) {
+	defer s.removeDropped()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.readers[timestamp]--; s.readers[timestamp] == 0 {

@@ -2,7 +2,12 @@
 
 package badger
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
 
 func freeBytes(path string) (int64, error) {
 	var disk unix.Statfs_t
@@ -19,4 +24,13 @@ func usedBytes(path string) int64 {
 		return 0
 	}
 	return file.Blocks * 512
+}
+
+// syncDir makes the names in a directory survive a power cut.
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

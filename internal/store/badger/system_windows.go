@@ -14,3 +14,6 @@ func freeBytes(path string) (int64, error) {
 
 // usedBytes is a log's full size: logs are not sparse here.
 func usedBytes(string) int64 { return memTableSize }
+
+// syncDir has nothing to do: syncing a file covers its name here.
+func syncDir(string) error { return nil }
