@@ -151,7 +151,7 @@ func (s *Store) recover() error {
 	s.pending.recover(txn, s.log)
 
 	s.logs.start(s.space.path)
-	s.queue.start(s.commit, s.inFlight)
+	s.queue.start(s.commit, s.inFlight, s.pending.expectedResults)
 	go s.dropOrphans()
 	return nil
 }

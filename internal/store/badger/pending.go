@@ -3,6 +3,7 @@ package badger
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"go.uber.org/zap"
@@ -18,11 +19,14 @@ type pendingSet struct {
 	// onPage counts the records that each page is still needed for.
 	onPage []int
 	free   []uint32
+
+	forecast
 }
 
 type pendingRecord struct {
 	*record.Record
-	page uint32
+	page  uint32
+	since time.Time
 }
 
 func (p *pendingSet) nextPage() uint32 {
@@ -42,6 +46,7 @@ func (p *pendingSet) update(writes []*write, page uint32) {
 		}
 		if old, found := p.records[w.old.ID]; found && w.old.State == record.Pending {
 			delete(p.records, old.ID)
+			p.callEnded(w.next.UpdatedAt.Sub(old.since))
 			p.onPage[old.page]--
 			p.freeIfUnused(old.page)
 		}
@@ -49,11 +54,12 @@ func (p *pendingSet) update(writes []*write, page uint32) {
 			p.add(w.next, page)
 		}
 	}
+	p.lastClaims = p.onPage[page]
 	p.freeIfUnused(page)
 }
 
 func (p *pendingSet) add(r *record.Record, page uint32) {
-	p.records[r.ID] = pendingRecord{r, page}
+	p.records[r.ID] = pendingRecord{r, page, time.Now()}
 	p.onPage[page]++
 }
 

@@ -2,9 +2,7 @@ package badger
 
 import (
 	"errors"
-	"runtime"
 	"sync"
-	"time"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -16,9 +14,6 @@ const (
 	maxBatchSize  = 1 << 20
 	entryOverhead = 96
 	maxKey        = 4 << 10
-	// A batch is committed once so many yields have brought no write, or after so long.
-	quietYields = 3
-	maxGather   = 2 * time.Millisecond
 )
 
 // write is entries that are committed together or not at all.
@@ -46,25 +41,30 @@ func (w *write) delete(key []byte) {
 type batch struct {
 	writes []*write
 	size   int
-	done   chan struct{}
-	err    error
+	// results counts the writes that end a pending record.
+	results int
+	done    chan struct{}
+	err     error
 }
 
 // writeQueue is the group commit that Badger lacks.
 type writeQueue struct {
 	mu      sync.Mutex
 	batches []*batch
+	// awaited is the count of results at which the writer wants to be woken.
+	awaited int
 	// work has a token while batches may be waiting.
 	work    chan struct{}
 	stopped chan struct{}
 }
 
-func (q *writeQueue) start(commit func(*batch) error, inFlight func() int) {
+func (q *writeQueue) start(commit func(*batch) error, inFlight, expectedResults func() int) {
 	q.work, q.stopped = make(chan struct{}, 1), make(chan struct{})
 	go func() {
 		defer close(q.stopped)
 		for range q.work {
 			for q.waiting() > 0 {
+				q.awaitResults(expectedResults())
 				q.gather(inFlight() / 2)
 				b := q.take()
 				b.err = commit(b)
@@ -72,20 +72,6 @@ func (q *writeQueue) start(commit func(*batch) error, inFlight func() int) {
 			}
 		}
 	}()
-}
-
-// gather lets requests that are ready to run add their writes, and so share
-// the sync. It yields and does not sleep, so it costs an idle proxy nothing.
-func (q *writeQueue) gather(enough int) {
-	began, size := time.Now(), q.waiting()
-	for quiet := 0; size < enough && quiet < quietYields && time.Since(began) < maxGather; {
-		runtime.Gosched()
-		if grown := q.waiting(); grown > size {
-			size, quiet = grown, 0
-		} else {
-			quiet++
-		}
-	}
 }
 
 // waiting returns the number of writes in the queue.
@@ -117,9 +103,13 @@ func (q *writeQueue) write(w *write) error {
 	}
 	b := q.batches[len(q.batches)-1]
 	b.writes, b.size = append(b.writes, w), b.size+w.size
-	first := len(b.writes) == 1
+	wake := len(b.writes) == 1
+	if w.old != nil && w.old.State == record.Pending {
+		b.results++
+		wake = wake || b.results == q.awaited
+	}
 	q.mu.Unlock()
-	if first {
+	if wake {
 		select {
 		case q.work <- struct{}{}:
 		default:
