@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/identity"
@@ -33,7 +34,27 @@ func fillPostgres(ctx context.Context, dsn string, count int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(fill(ctx, s, count), s.Close())
+	if err := errors.Join(fill(ctx, s, 1), s.Close()); err != nil {
+		return err
+	}
+	conn, err := pgx.Connect(ctx, dsn)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	// Copies of that row under random ids take a fraction of the time.
+	_, err = conn.Exec(ctx, `
+		insert into idempotency_records
+		select revision, version, created_at + n * interval '1 microsecond', updated_at, timer_at + n * interval '1 microsecond',
+			lookup_at, copy.id, namespace, key, state, cause, labels, replace(record::text, r.id, copy.id)::json, response
+		from idempotency_records r, generate_series(1, $1::int - 1) n,
+			lateral (select 'idem_' || left(encode(sha256(int4send(n)), 'hex'), 48) as id) copy`, count)
+	for _, settle := range []string{"vacuum analyze idempotency_records", "checkpoint"} {
+		if err == nil {
+			_, err = conn.Exec(ctx, settle)
+		}
+	}
+	return err
 }
 
 // fill stores the records that so many of the benchmark's requests would leave.
