@@ -64,7 +64,7 @@ func Import(ctx context.Context, into *engine.Engine, from io.Reader) (Summary, 
 func resumeLookups(ctx context.Context, e *engine.Engine) error {
 	var work errgroup.Group
 	work.SetLimit(importWorkers)
-	for unknown, err := range store.All(ctx, e.Store, store.Query{State: record.Unknown, Limit: 1000}) {
+	for unknown, err := range store.All(ctx, e.Store, store.Query{State: record.Unknown, Limit: 1000, SkipDamaged: true}) {
 		if err != nil {
 			return errors.Join(err, work.Wait())
 		}

@@ -73,7 +73,7 @@ func All(ctx context.Context, s Store, query Query) iter.Seq2[record.Record, err
 					return
 				}
 			}
-			if len(page) < query.Limit {
+			if len(page) == 0 || len(page) < query.Limit && !query.SkipDamaged {
 				return
 			}
 			query.After = PositionOf(&page[len(page)-1])

@@ -44,6 +44,8 @@ type Store struct {
 	floors floors
 	known  knownCallers
 	logs   logWatch
+	// damaged is set at the start, and never changes.
+	damaged damagedTables
 
 	// use is held for reading by every call, so that Close can wait for them.
 	use     sync.RWMutex
@@ -54,8 +56,8 @@ type Store struct {
 	inherited uint64
 	// committed is the Badger timestamp of the last acknowledged commit.
 	committed atomic.Uint64
-	// failure stops all writes after a failed commit. Only the writer uses it.
-	failure error
+	// failure stops all writes, after a failed commit or newly found damage.
+	failure atomic.Pointer[error]
 
 	// mu makes these agree with committed. Only the writer changes the first two.
 	mu      sync.Mutex
@@ -122,7 +124,7 @@ func open(opts Options) (*Store, error) {
 	if s.dir, err = openDirectory(opts.Path, opts.MustExist); err != nil {
 		return nil, err
 	}
-	if s.db, err = badger.OpenManaged(badgerOptions(opts.Path, s.log)); err != nil {
+	if s.db, s.damaged, err = openScrubbed(badgerOptions(opts.Path, s.log)); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w; if its files are damaged, restore a backup", err), s.dir.close())
 	}
 	if err := s.recover(); err != nil {
@@ -153,6 +155,10 @@ func (s *Store) recover() error {
 	s.logs.start(s.space.path)
 	s.queue.start(s.commit, s.inFlight, s.pending.expectedResults)
 	go s.dropOrphans()
+	go s.watchTables()
+	if len(s.damaged) > 0 {
+		s.checkTables()
+	}
 	return nil
 }
 
@@ -171,13 +177,18 @@ func (s *Store) Close() error {
 	return errors.Join(s.db.Close(), s.dir.close())
 }
 
-// guard runs a call while the store is open. Badger panics on some damaged files.
-func (s *Store) guard(call func() error) (err error) {
+// guard runs a call while the store is open.
+func (s *Store) guard(call func() error) error {
 	s.use.RLock()
 	defer s.use.RUnlock()
 	if s.closing.Load() {
 		return store.ErrClosed
 	}
+	return catching(call)
+}
+
+// catching turns the panics that Badger has on some damaged files into errors.
+func catching(call func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v", store.ErrDamaged, cause)

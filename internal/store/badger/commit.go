@@ -15,10 +15,10 @@ import (
 
 // commit writes a batch as one synced transaction. Only the writer calls it.
 func (s *Store) commit(b *batch) error {
-	if s.failure != nil {
-		return s.failure
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
 	}
-	if err := s.space.checkWrite(b.size); err != nil {
+	if err := s.space.checkWrite(int64(b.size)); err != nil {
 		return err
 	}
 	timestamp := s.committed.Load() + 1
@@ -49,8 +49,7 @@ func (s *Store) commit(b *batch) error {
 	if err := txn.CommitAt(timestamp, nil); err != nil {
 		// After a failed sync, no one knows what the disk holds, and a later
 		// commit would bring this one into view. Reads go on.
-		s.failure = fmt.Errorf("the store takes no writes since a commit failed; check the disk and restart the proxy: %w", err)
-		s.log.Error("commit failed", zap.Error(s.failure))
+		s.stopWrites(fmt.Errorf("a commit failed: %w", err))
 		return fmt.Errorf("%w: %w", store.ErrUncertain, err)
 	}
 	if err := s.dir.noteCommit(timestamp); err != nil {
@@ -59,6 +58,12 @@ func (s *Store) commit(b *batch) error {
 	s.publish(b, timestamp, counts, page)
 	s.logs.wrote(b.size)
 	return nil
+}
+
+func (s *Store) stopWrites(cause error) {
+	failure := fmt.Errorf("the store takes no more writes; check the disk and restart the proxy: %w", cause)
+	s.failure.Store(&failure)
+	s.log.Error("writes are stopped", zap.Error(failure))
 }
 
 func (w *write) addTo(txn *badger.Txn) error {
@@ -120,12 +125,17 @@ func readSummary(txn *badger.Txn) (summary, error) {
 	for _, state := range summaryStates {
 		s.counts[state] = 0
 	}
-	payload, found, err := read(txn, []byte{summaryPrefix})
+	if txn.ReadTs() == 0 {
+		return s, nil
+	}
+	// An older summary would give out revisions, and so places, a second time.
+	item, err := txn.Get([]byte{summaryPrefix})
+	if err != nil || item.Version() != txn.ReadTs() {
+		return s, errors.Join(fmt.Errorf("%w: the last commit's summary is missing", store.ErrDamaged), err)
+	}
+	payload, err := readItem(item)
 	if err != nil {
 		return s, err
-	}
-	if !found && txn.ReadTs() > 0 {
-		return s, fmt.Errorf("%w: the summary is missing", store.ErrDamaged)
 	}
 	err = wire.Message(payload).Each(func(f wire.Field) {
 		if i := int(f.Tag - 2); f.Tag == 1 {

@@ -40,7 +40,9 @@ func (s *Store) placeResponse(id record.ID, revision uint64, response []byte) (r
 	if len(response) <= maxInline {
 		return responseRef{inline: response}, nil
 	}
-	if err := s.space.checkWrite(len(response)); err != nil {
+	writing := s.space.writing.Add(int64(len(response)))
+	defer s.space.writing.Add(-int64(len(response)))
+	if err := s.space.checkWrite(writing + s.recentReading().scratch); err != nil {
 		return responseRef{}, err
 	}
 	ref := responseRef{file: revision, checksum: crc32.Checksum(response, castagnoli)}
@@ -120,6 +122,7 @@ func (s *Store) dropIfOrphan(id record.ID, revision uint64) {
 	_ = s.withSlot(id, func(slot *slot) error { // a damaged record keeps its file
 		switch ref := (responseRef{file: revision}); {
 		case slot.value.response.file == revision:
+		case s.failure.Load() != nil: // the next start may find a commit that wants it
 		case revision > s.revision.Load():
 			// Never committed, so no view wants it, and its name may be used again.
 			return os.Remove(s.dir.responsePath(id, ref))

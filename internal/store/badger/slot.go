@@ -44,6 +44,9 @@ func (s *Store) withSlot(id record.ID, use func(*slot) error) error {
 			txn := s.latest()
 			defer txn.Discard()
 			value, err := readRecord(txn, id)
+			if value == absent && s.damaged.mayHide(id) {
+				err = fmt.Errorf("%w, and may hold record %s; %s", s.damaged.err(), id, moveAdvice)
+			}
 			if err != nil {
 				return err
 			}

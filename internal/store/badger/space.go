@@ -31,6 +31,8 @@ type space struct {
 	path    string
 	minFree atomic.Int64
 	last    atomic.Pointer[reading]
+	// writing is the size of the responses on their way into files.
+	writing atomic.Int64
 }
 
 type reading struct {
@@ -38,6 +40,8 @@ type reading struct {
 	free int64
 	// scratch is what Badger may need for its next flush and compactions.
 	scratch int64
+	// uncompacted is the number of tables in level 0.
+	uncompacted int
 }
 
 // SetMinFree changes the free space below which no new key is admitted.
@@ -56,14 +60,15 @@ func (s *Store) recentReading() *reading {
 	// A compaction writes its tables before it deletes any. The first takes all
 	// of level 0 and the level below; a deeper one, about a dozen tables.
 	var first, deeper int64
-	for _, level := range s.db.Levels() {
+	levels := s.db.Levels()
+	for _, level := range levels {
 		if level.Level == 0 || level.IsBaseLevel {
 			first += level.Size
 		} else {
 			deeper += level.Size
 		}
 	}
-	fresh := &reading{time.Now(), s.space.measure(), unflushed(s.space.path) + first + min(deeper, 12*tableSize)}
+	fresh := &reading{time.Now(), s.space.measure(), unflushed(s.space.path) + first + min(deeper, 12*tableSize), levels[0].NumTables}
 	s.space.last.Store(fresh)
 	return fresh
 }
@@ -77,8 +82,8 @@ func unflushed(path string) (bytes int64) {
 	return bytes
 }
 
-func (s *space) checkWrite(size int) error {
-	if free := s.measure(); free-int64(size) < max(min(s.minFree.Load()/4, maxWriteFloor), 1<<20) {
+func (s *space) checkWrite(size int64) error {
+	if free := s.measure(); free-size < max(min(s.minFree.Load()/4, maxWriteFloor), 1<<20) {
 		return s.full(free, "so all writes wait")
 	}
 	return nil
@@ -109,6 +114,8 @@ func (s *Store) Admit(_ context.Context, caller record.Digest) error {
 		disk, minFree := s.recentReading(), s.space.minFree.Load()
 		spare := disk.free - max(minFree, disk.scratch)
 		switch {
+		case len(s.damaged) > 0 && disk.uncompacted > maxUncompacted:
+			return fmt.Errorf("%w, and compaction has been off for too long to take new keys; %s", s.damaged.err(), moveAdvice)
 		case spare < 0:
 			return s.space.full(disk.free, "and compaction needs "+humanize.IBytes(uint64(disk.scratch))+", so new keys are refused")
 		case spare/(strangerFactor-1) >= minFree:

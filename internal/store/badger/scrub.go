@@ -1,0 +1,128 @@
+package badger
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/table"
+	"github.com/dgraph-io/badger/v4/y"
+	"go.uber.org/zap"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
+)
+
+// Compaction takes a damaged block for the end of its table, and drops the
+// rest. That frees keys if the table has both their pointers and their
+// witnesses, as the newest few do. So those tables are checked.
+const (
+	scrubInterval = time.Minute
+	// maxUncompacted is how many tables may pile up while compaction is off.
+	maxUncompacted = 500
+
+	moveAdvice = "check the disk, and move to a new store with export --skip-damaged"
+)
+
+// damagedTables fail their checksums. They are kept as they are, with compaction off.
+type damagedTables []*table.Table
+
+// openScrubbed opens Badger, and lets it compact only if that loses no key.
+func openScrubbed(opts badger.Options) (*badger.DB, damagedTables, error) {
+	db, err := badger.OpenManaged(opts.WithNumCompactors(0).WithNumLevelZeroTablesStall(math.MaxInt))
+	if err != nil {
+		return nil, nil, err
+	}
+	damaged, err := scrub(db)
+	if err == nil && len(damaged) > 0 {
+		return db, damaged, nil
+	}
+	if err := errors.Join(err, db.Close()); err != nil {
+		return nil, nil, err
+	}
+	db, err = badger.OpenManaged(opts)
+	return db, nil, err
+}
+
+func scrub(db *badger.DB) (damaged damagedTables, err error) {
+	for _, info := range db.Tables() {
+		if info.Left[0] > witnessPrefix || info.Right[0] < placePrefix {
+			continue
+		}
+		path := table.NewFilename(info.ID, db.Opts().Dir)
+		read, err := readTable(path, info.ID)
+		switch {
+		case err == nil && catching(read.VerifyChecksum) == nil:
+		case !slices.ContainsFunc(db.Tables(), func(now badger.TableInfo) bool { return now.ID == info.ID }):
+			// A compaction has removed it meanwhile.
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", path, err)
+		default:
+			damaged = append(damaged, read)
+		}
+	}
+	return damaged, nil
+}
+
+// readTable copies the file, since a map of one that compaction removes is fatal to touch.
+func readTable(path string, id uint64) (read *table.Table, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	err = catching(func() error {
+		read, err = table.OpenInMemoryTable(data, id, &table.Options{})
+		return err
+	})
+	return read, err
+}
+
+// mayHide reports whether a record that cannot be found may lie in a damaged
+// block. A table's Bloom filter has a checksum of its own.
+func (d damagedTables) mayHide(id record.ID) bool {
+	return slices.ContainsFunc(d, func(t *table.Table) bool {
+		return !t.DoesNotHave(y.Hash(placeKey(id))) && !t.DoesNotHave(y.Hash(witnessKey(id)))
+	})
+}
+
+func (d damagedTables) err() error {
+	return fmt.Errorf("%w: table %s fails its checksum", store.ErrDamaged, table.IDToFilename(d[0].ID()))
+}
+
+// watchTables finds damage that comes while the store is open.
+func (s *Store) watchTables() {
+	ticks := time.NewTicker(scrubInterval)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-s.queue.stopped:
+			return
+		case <-ticks.C:
+			s.checkTables()
+		}
+	}
+}
+
+// checkTables stops writes on damage, since they are what leads to a compaction.
+func (s *Store) checkTables() {
+	_ = s.guard(func() error {
+		if len(s.damaged) > 0 {
+			s.log.Error("compaction is off: "+moveAdvice, zap.Error(s.damaged.err()))
+			return nil
+		}
+		damaged, err := scrub(s.db)
+		if len(damaged) > 0 {
+			err = damaged.err()
+		}
+		if errors.Is(err, store.ErrDamaged) {
+			s.stopWrites(err)
+		} else if err != nil {
+			s.log.Error("cannot check the store's tables", zap.Error(err))
+		}
+		return nil
+	})
+}
