@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -25,12 +26,18 @@ func serve(role string, args []string) error {
 
 func serveBackend(addr string) error {
 	large := strings.Repeat("7", 1<<20)
+	var seen sync.Map
 	return http.ListenAndServe(addr, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		body := responseBody
 		switch r.URL.Path {
 		case "/slow":
 			time.Sleep(10 * time.Millisecond)
+		case "/once":
+			if _, again := seen.LoadOrStore(r.Header.Get("Idempotency-Key"), true); again {
+				w.WriteHeader(http.StatusInternalServerError)
+				return
+			}
 		case "/large":
 			body = large
 		}

@@ -18,7 +18,8 @@ type comparison struct {
 type pair struct{ subject, baseline sample }
 
 func (l *lab) cases() []*comparison {
-	plain, guarded := l.caddy("plain", "", l.proxyTo()), l.caddy("badger", l.badger("badger"), directive+l.proxyTo())
+	fresh := func(name string) *server { return l.caddy(name, l.badger(name), directive+l.proxyTo()) }
+	plain, guarded := l.caddy("plain", "", l.proxyTo()), fresh("badger")
 	encrypted := l.caddy("encrypted", l.badger("encrypted")+"\nencryption_key "+encryptionKey, directive+l.proxyTo())
 	respond := l.caddy("respond", "", "respond `"+responseBody+"` 201")
 	fiberSynced, fiberMemory := l.helper("fiber", l.dir+"/fiber"), l.helper("fiber", "")
@@ -48,25 +49,25 @@ func (l *lab) cases() []*comparison {
 		versus("first-time / reverse_proxy, 10 ms backend", 0.9, guarded, plain, with(func(s *load) { s.path = "/slow" })),
 		versus("first-time / Fiber, synced Badger", 2.5, guarded, fiberSynced, usual),
 		versus("first-time / Fiber, in memory", 0, guarded, fiberMemory, usual),
-		versus("replay / respond", 0.97, guarded, respond, replay),
+		versus("replay of 1,000 keys / respond", 0.97, guarded, respond, replay),
 		versus("no key needed / reverse_proxy", 1, guarded, plain, with(func(s *load) { s.bodySize = 0 })),
 		versus("first-time / reverse_proxy, 256 connections", 0, guarded, plain, with(func(s *load) { s.connections = 256 })),
 		versus("first-time / reverse_proxy, 1 MiB requests", 0, guarded, plain, with(func(s *load) { s.connections, s.bodySize = 16, 1<<20 })),
-		versus("first-time / reverse_proxy, 1 MiB responses", 0, l.caddy("large", l.badger("large"), directive+l.proxyTo()), plain,
+		versus("first-time / reverse_proxy, 1 MiB responses", 0, fresh("large"), plain,
 			with(func(s *load) { s.connections, s.path = 16, "/large" })),
-		versus("first-time, encryption_key / without", 0, encrypted, guarded, usual),
+		versus("first-time, encryption_key / without", 0, encrypted, fresh("unencrypted"), usual),
 		alone, paced, pacedSlow,
 	}
 	size := fmt.Sprintf("%g million records", float64(*records)/1e6)
 	if *records > 0 {
-		full := l.caddy("full", l.badger("full"), directive+l.proxyTo())
+		full := fresh("full")
 		full.prepare = func() error { return fillBadger(l.ctx, l.dir+"/full", *records) }
 		stored := with(func(s *load) { s.replayed, s.prefilled = *records, true })
 		cold := versus("replay of any of "+size+" / respond", 0, full, respond, stored)
-		cases = append(cases, versus("first-time, "+size+" / empty store", 0.95, full, l.caddy("empty", l.badger("empty"), directive+l.proxyTo()), usual), cold)
+		cases = append(cases, versus("first-time, "+size+" / empty store", 0.95, full, fresh("empty"), usual), cold)
 	}
 	if *dsn != "" {
-		postgres := l.caddy("postgres", postgresStore(*dsn), directive+l.proxyTo())
+		postgres, guarded := l.caddy("postgres", postgresStore(*dsn), directive+l.proxyTo()), fresh("beside-postgres")
 		cases = append(cases,
 			versus("first-time, PostgreSQL / Badger", 0.5, postgres, guarded, usual),
 			versus("replay, PostgreSQL / Badger", 0, postgres, guarded, replay))

@@ -31,8 +31,8 @@ type sample struct {
 	requests    int
 	perSecond   float64
 	median, p99 time.Duration
-	// written is what the server sent to the disk, in bytes for each request.
-	written float64
+	// written is the bytes that the server sent to the disk.
+	written int
 }
 
 const seededPrefix = "seeded"
@@ -54,11 +54,12 @@ func (l *lab) measure(shape load, profileAs string) (s sample, err error) {
 	if s, err = l.send(shape, *duration); err != nil {
 		return s, err
 	}
+	shape.server.awaitQuiet()
 	after, err := shape.server.settledCounters()
 	if err != nil {
 		return s, err
 	}
-	s.written = float64(after.written-before.written) / float64(s.requests)
+	s.written = after.written - before.written
 	return s, errors.Join(<-profiled, shape.check(before, after, s.requests))
 }
 
@@ -79,7 +80,18 @@ func (l *lab) warm(shape load) error {
 		return nil
 	}
 	_, err := l.send(shape, time.Second)
-	return err
+	shape.server.awaitQuiet()
+	return errors.Join(err, l.checkPeerReplays(shape))
+}
+
+// checkPeerReplays makes sure that the peer is doing the job that it is timed on.
+func (l *lab) checkPeerReplays(shape load) error {
+	if shape.server.config != "" {
+		return nil
+	}
+	shape.path = "/once"
+	key := keyOf("once", l.runs)
+	return errors.Join(shape.post(key), shape.post(key))
 }
 
 // check makes sure that the module did what the load was meant to make it do.

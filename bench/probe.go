@@ -85,6 +85,23 @@ func (s *server) settledCounters() (counters, error) {
 	}
 }
 
+// ticks is the processor time that the server has used, in hundredths of a second.
+func (s *server) ticks() int {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.process.Process.Pid))
+	var user, system int
+	if fields := strings.Fields(string(text)); len(fields) > 14 {
+		_, _ = fmt.Sscan(fields[13]+" "+fields[14], &user, &system)
+	}
+	return user + system
+}
+
+// awaitQuiet waits out a compaction, which would slow the next server to be measured.
+func (s *server) awaitQuiet() {
+	for last := -10; s.ticks()-last > 2; time.Sleep(200 * time.Millisecond) {
+		last = s.ticks()
+	}
+}
+
 // profile records the server's CPU for one measurement, if that was asked for.
 func (s *server) profile(name string) <-chan error {
 	done := make(chan error, 1)

@@ -30,6 +30,15 @@ func (c *comparison) result(p pair) float64 {
 	return p.subject.perSecond / p.baseline.perSecond
 }
 
+// writtenPerRequest is over all rounds, since a compaction falls in only some.
+func (c *comparison) writtenPerRequest() float64 {
+	var written, requests int
+	for _, p := range c.pairs {
+		written, requests = written+p.subject.written, requests+p.subject.requests
+	}
+	return float64(written) / float64(requests)
+}
+
 func printTable(cases []*comparison) {
 	fmt.Println("| Case | Median | Range | Requests/s | Against | Written for each request |\n|---|---|---|---|---|---|")
 	for _, c := range cases {
@@ -41,7 +50,7 @@ func printTable(cases []*comparison) {
 		fmt.Printf("| %s | %.2f%s | %.2f to %.2f | %.0f | %.0f | %.1f KB |\n", c.name, median, unit, least, most,
 			c.median(func(p pair) float64 { return p.subject.perSecond }),
 			c.median(func(p pair) float64 { return p.baseline.perSecond }),
-			c.median(func(p pair) float64 { return p.subject.written / 1000 }))
+			c.writtenPerRequest()/1000)
 	}
 }
 
