@@ -14,7 +14,7 @@ func TestHeaderKey(t *testing.T) {
 	for want, forms := range map[string][][]string{
 		"abc":   {{"abc"}, {`"abc"`}, {" abc\t"}, {"abc", `"abc"`}, {`"abc", "abc"`}},
 		`a"b\c`: {{`a"b\c`}, {`"a\"b\\c"`}},
-		" a ":   {{`" a "`}},
+		" a ":   {{`" a "`}}, //nolint:gocritic // quotes keep their spaces
 		longest: {{longest}, {`"` + longest + `"`}},
 		"": {
 			{""}, {`""`}, {longest + "k"}, {"abc", "ABC"}, {"abc", ""}, {`"a", "b"`}, {`"a", b`},

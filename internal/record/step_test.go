@@ -37,13 +37,12 @@ func (k *key) step(event Event) Result {
 	return result
 }
 
-func (k *key) want(event Event, verdict Verdict, state State) Result {
+func (k *key) want(event Event, verdict Verdict, state State) {
 	k.t.Helper()
 	result := k.step(event)
 	if result.Verdict != verdict || k.State != state {
 		k.t.Fatalf("%T: got %q and state %q, want %q and %q", event, result.Verdict, k.State, verdict, state)
 	}
-	return result
 }
 
 func (k *key) wait(d time.Duration) { k.at.Now = k.at.Now.Add(d) }
