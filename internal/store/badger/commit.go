@@ -129,7 +129,7 @@ func readSummary(txn *badger.Txn) (summary, error) {
 		return s, nil
 	}
 	// An older summary would give out revisions, and so places, a second time.
-	item, err := txn.Get([]byte{summaryPrefix})
+	item, err := get(txn, []byte{summaryPrefix})
 	if err != nil || item.Version() != txn.ReadTs() {
 		return s, errors.Join(fmt.Errorf("%w: the last commit's summary is missing", store.ErrDamaged), err)
 	}

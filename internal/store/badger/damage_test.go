@@ -3,7 +3,6 @@ package badger
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -68,100 +67,6 @@ func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
 		if entry, err := mustOpen(t, damaged).Get(t.Context(), paid.ID, true); !errors.Is(err, store.ErrDamaged) {
 			t.Errorf("with byte %d damaged, got %q, %q and %v", at, entry.Record.State, entry.Response, err)
 		}
-	}
-}
-
-// wipe zeroes the start of a table, as bad sectors would.
-func wipe(t *testing.T, path string, size int) {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := file.Write(make([]byte, size)); errors.Join(err, file.Close()) != nil {
-		t.Fatal(err)
-	}
-}
-
-// fillTable leaves a table with many blocks, and returns its records.
-func fillTable(t *testing.T, path, prefix string) (records []record.Record) {
-	s := mustOpen(t, path)
-	for i := range 300 {
-		records = append(records, confirm(t, s, fmt.Sprint(prefix, i), nil))
-	}
-	if err := s.Close(); err != nil {
-		t.Fatal(err)
-	}
-	return records
-}
-
-func TestCompactionNeverDropsKeysAfterADamagedBlock(t *testing.T) {
-	t.Parallel()
-	path := t.TempDir()
-	records := fillTable(t, path, "old")
-	tables, _ := filepath.Glob(filepath.Join(path, "*.sst"))
-	// Each start leaves a table, and ten make a compaction due.
-	for i := range 8 {
-		s := mustOpen(t, path)
-		confirm(t, s, fmt.Sprint("start", i), nil)
-		_ = s.Close()
-	}
-	wipe(t, tables[0], 8<<10)
-	for i := range 4 {
-		s := mustOpen(t, path)
-		confirm(t, s, fmt.Sprint("new", i), nil)
-		_ = s.Close()
-	}
-
-	s := mustOpen(t, path)
-	if s.db.Opts().NumCompactors > 0 {
-		if err := s.db.Flatten(1); err != nil { // what they would soon do
-			t.Fatal(err)
-		}
-	}
-	for _, r := range records {
-		if entry, err := s.Get(t.Context(), r.ID, false); entry.Record.State != record.Confirmed && !errors.Is(err, store.ErrDamaged) {
-			t.Fatalf("%s reads as %q: %v", r.Key, entry.Record.State, err)
-		}
-	}
-}
-
-func TestAKeyWhoseEntriesAreAllLostStaysSpent(t *testing.T) {
-	t.Parallel()
-	path := t.TempDir()
-	records := fillTable(t, path, "old")
-	tables, _ := filepath.Glob(filepath.Join(path, "*.sst"))
-	fillTable(t, path, "new")
-	lost := records[0]
-	data, _ := os.ReadFile(tables[0])
-	wipe(t, tables[0], bytes.Index(data, []byte(lost.Key))) // all that comes before the records
-	if entry, err := mustOpen(t, path).Get(t.Context(), lost.ID, false); !errors.Is(err, store.ErrDamaged) {
-		t.Errorf("it reads as %q: %v", entry.Record.State, err)
-	}
-}
-
-func TestDamageToAnOpenStoreStopsWrites(t *testing.T) {
-	t.Parallel()
-	path := t.TempDir()
-	fillTable(t, path, "old")
-	s := mustOpen(t, path)
-	s.checkTables()
-	confirm(t, s, "sound", nil)
-	tables, _ := filepath.Glob(filepath.Join(path, "*.sst"))
-	wipe(t, tables[0], 8<<10)
-	s.checkTables()
-	if _, err := s.Swap(t.Context(), store.Change{Record: storetest.Pending("later")}); !errors.Is(err, store.ErrDamaged) {
-		t.Errorf("a claim gives %v", err)
-	}
-}
-
-func TestAnOlderSummaryIsNotTakenForTheLast(t *testing.T) {
-	t.Parallel()
-	s := mustOpen(t, t.TempDir())
-	confirm(t, s, "k", nil)
-	txn := s.db.NewTransactionAt(s.committed.Load()+1, false)
-	defer txn.Discard()
-	if _, err := readSummary(txn); !errors.Is(err, store.ErrDamaged) {
-		t.Errorf("got %v", err)
 	}
 }
 

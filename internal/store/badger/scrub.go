@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
@@ -48,7 +49,7 @@ func openScrubbed(opts badger.Options) (*badger.DB, damagedTables, error) {
 	return db, nil, err
 }
 
-func scrub(db *badger.DB) (damaged damagedTables, err error) {
+func scrub(db *badger.DB) (damaged damagedTables, failures error) {
 	for _, info := range db.Tables() {
 		if info.Left[0] > witnessPrefix || info.Right[0] < placePrefix {
 			continue
@@ -60,24 +61,28 @@ func scrub(db *badger.DB) (damaged damagedTables, err error) {
 		case !slices.ContainsFunc(db.Tables(), func(now badger.TableInfo) bool { return now.ID == info.ID }):
 			// A compaction has removed it meanwhile.
 		case err != nil:
-			return nil, fmt.Errorf("%s: %w", path, err)
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", path, err))
 		default:
 			damaged = append(damaged, read)
 		}
 	}
-	return damaged, nil
+	return damaged, failures
 }
 
 // readTable copies the file, since a map of one that compaction removes is fatal to touch.
 func readTable(path string, id uint64) (read *table.Table, err error) {
 	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = catching(func() error {
+			read, err = table.OpenInMemoryTable(data, id, &table.Options{})
+			return err
+		})
+	} else if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return nil, err // says nothing of the disk
 	}
-	err = catching(func() error {
-		read, err = table.OpenInMemoryTable(data, id, &table.Options{})
-		return err
-	})
+	if err != nil && !errors.Is(err, store.ErrDamaged) {
+		err = fmt.Errorf("%w: %w", store.ErrDamaged, err)
+	}
 	return read, err
 }
 

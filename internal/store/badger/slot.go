@@ -74,7 +74,7 @@ func readRecord(txn *badger.Txn, id record.ID) (*stored, error) {
 	}
 	// Badger says "not found" for a key in a damaged block too. So a key is
 	// free only if a second entry, far from the first, is missing as well.
-	switch _, err := txn.Get(witnessKey(id)); {
+	switch _, err := get(txn, witnessKey(id)); {
 	case errors.Is(err, badger.ErrKeyNotFound):
 		return absent, nil
 	case err != nil:

@@ -2,8 +2,10 @@ package badger
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -26,38 +28,58 @@ func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
 		if err := v.sendRecords(to, stopped); err != nil {
 			return err
 		}
-		return scan(v.txn, []byte{auditPrefix}, func(item *badger.Item) error {
-			entry, err := readAudit(item)
-			if errors.Is(err, store.ErrDamaged) {
-				return to.Damaged(store.Loss{Part: store.AuditPart}, err)
-			} else if err != nil {
-				return err
-			}
-			return to.Audit(entry)
-		})
+		return v.sendAudit(to)
 	})
 }
 
+func (v view) sendAudit(to store.Sink) error {
+	err := scan(v.txn, []byte{auditPrefix}, func(item *badger.Item) error {
+		entry, err := readAudit(item)
+		if errors.Is(err, store.ErrDamaged) {
+			return to.Damaged(store.Loss{Part: store.AuditPart}, err)
+		} else if err != nil {
+			return err
+		}
+		return to.Audit(entry)
+	})
+	if errors.Is(err, errScanBroke) {
+		return to.Damaged(store.Loss{Part: store.AuditPart}, err)
+	}
+	return err
+}
+
 func (v view) sendRecords(to store.Sink, stopped func() error) error {
-	var sent, damaged int64
-	err := scan(v.txn, []byte{placePrefix}, func(item *badger.Item) error {
+	var sent int64
+	sound, err := v.eachReadable(stopped, func(value *stored) error {
+		sent++
+		return v.sendRecord(to, value)
+	})
+	if err == nil && (!sound || sent < v.records) {
+		return v.sendByWitness(to, v.records-sent, stopped)
+	}
+	return err
+}
+
+// eachReadable visits the records that a scan of the pointers leads to, and says if it saw no damage.
+func (v view) eachReadable(stopped func() error, visit func(*stored) error) (sound bool, err error) {
+	sound = true
+	err = scan(v.txn, []byte{placePrefix}, func(item *badger.Item) error {
 		if err := stopped(); err != nil {
 			return err
 		}
 		value, err := v.recordAt(item)
 		if errors.Is(err, store.ErrDamaged) {
-			damaged++
+			sound = false
 			return nil
 		} else if err != nil {
 			return err
 		}
-		sent++
-		return v.sendRecord(to, value)
+		return visit(value)
 	})
-	if lost := max(damaged, v.records-sent); err == nil && lost > 0 {
-		return v.reportLost(to, lost, stopped)
+	if errors.Is(err, errScanBroke) {
+		return false, nil
 	}
-	return err
+	return sound, err
 }
 
 func (v view) sendRecord(to store.Sink, value *stored) error {
@@ -73,25 +95,43 @@ func (v view) sendRecord(to store.Sink, value *stored) error {
 	return to.Record(r, response)
 }
 
-// reportLost names records by their witnesses, since a damaged record's own id may be what is wrong.
-func (v view) reportLost(to store.Sink, lost int64, stopped func() error) error {
+// sendByWitness sends the records that lie past a damaged block of pointers,
+// and names those that cannot be read. A damaged record's own id may be wrong.
+func (v view) sendByWitness(to store.Sink, missing int64, stopped func() error) error {
+	tail := func(id record.ID) uint64 { return binary.BigEndian.Uint64(id[idSize-8:]) }
+	var sent []uint64
+	if _, err := v.eachReadable(stopped, func(value *stored) error {
+		sent = append(sent, tail(value.ID))
+		return nil
+	}); err != nil {
+		return err
+	}
+	slices.Sort(sent)
+
 	err := scan(v.txn, []byte{witnessPrefix}, func(item *badger.Item) error {
-		if err := stopped(); err != nil {
-			return err
-		}
-		if len(item.Key()) != 1+idSize {
-			return nil // a damaged witness names nothing
+		if err := stopped(); err != nil || len(item.Key()) != 1+idSize {
+			return err // a damaged witness names nothing
 		}
 		id := record.ID(item.Key()[1:])
-		_, err := readRecord(v.txn, id)
-		if !errors.Is(err, store.ErrDamaged) {
+		if _, found := slices.BinarySearch(sent, tail(id)); found {
+			return nil
+		}
+		value, err := readRecord(v.txn, id)
+		switch {
+		case errors.Is(err, store.ErrDamaged):
+			missing--
+			return to.Damaged(store.Loss{Part: store.RecordPart, ID: id.String()}, err)
+		case err != nil, value == absent:
 			return err
 		}
-		lost--
-		return to.Damaged(store.Loss{Part: store.RecordPart, ID: id.String()}, err)
+		missing--
+		return v.sendRecord(to, value)
 	})
-	for ; err == nil && lost > 0; lost-- {
-		err = to.Damaged(store.Loss{Part: store.RecordPart}, fmt.Errorf("%w: %d records were written and cannot be found", store.ErrDamaged, lost))
+	if errors.Is(err, errScanBroke) {
+		err = nil
+	}
+	for ; err == nil && missing > 0; missing-- {
+		err = to.Damaged(store.Loss{Part: store.RecordPart}, fmt.Errorf("%w: %d records were written and cannot be found", store.ErrDamaged, missing))
 	}
 	return err
 }

@@ -112,7 +112,7 @@ func (s *space) full(free int64, effect string) error {
 func (s *Store) Admit(_ context.Context, caller record.Digest) error {
 	return s.guard(func() error {
 		disk, minFree := s.recentReading(), s.space.minFree.Load()
-		spare := disk.free - max(minFree, disk.scratch)
+		spare := disk.free - max(minFree, disk.scratch+minFree/2) // the half is for results
 		switch {
 		case len(s.damaged) > 0 && disk.uncompacted > maxUncompacted:
 			return fmt.Errorf("%w, and compaction has been off for too long to take new keys; %s", s.damaged.err(), moveAdvice)

@@ -49,9 +49,17 @@ func readItem(item *badger.Item) ([]byte, error) {
 	return payloadOf(item.Key(), value)
 }
 
+func get(txn *badger.Txn, key []byte) (item *badger.Item, err error) {
+	err = catching(func() error {
+		item, err = txn.Get(key)
+		return err
+	})
+	return item, err
+}
+
 // read returns the payload under a key, and whether there is one.
 func read(txn *badger.Txn, key []byte) (payload []byte, found bool, err error) {
-	item, err := txn.Get(key)
+	item, err := get(txn, key)
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil, false, nil
 	} else if err != nil {
@@ -61,14 +69,22 @@ func read(txn *badger.Txn, key []byte) (payload []byte, found bool, err error) {
 	return payload, true, err
 }
 
-// scan visits the items under a prefix, in order, until visit fails.
+// scan visits the items under a prefix, in order, until visit fails. At a
+// damaged block, Badger either skips the rest of that table or panics.
 func scan(txn *badger.Txn, prefix []byte, visit func(*badger.Item) error) error {
 	items := txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
 	defer items.Close()
-	for items.Rewind(); items.Valid(); items.Next() {
+	for move := items.Rewind; ; move = items.Next {
+		if catching(func() error { move(); return nil }) != nil {
+			return errScanBroke
+		}
+		if !items.Valid() {
+			return nil
+		}
 		if err := visit(items.Item()); err != nil {
 			return err
 		}
 	}
-	return nil
 }
+
+var errScanBroke = fmt.Errorf("%w: a block of a table cannot be read", store.ErrDamaged)

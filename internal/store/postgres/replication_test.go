@@ -80,8 +80,8 @@ func TestStandbyIsAway(t *testing.T) {
 func TestFailover(t *testing.T) {
 	t.Parallel()
 	primary := pgtest.Start(t)
+	dsn := primary.NewDatabase(t) // first, so that the standby has it from its start
 	standby := primary.StartStandby(t)
-	dsn := primary.NewDatabase(t)
 	bouncer := primary.StartBouncer(t)
 	direct := open(t, pgtest.Via(dsn, standby.Addr, primary.Addr)+"&target_session_attrs=any")
 	pooled := open(t, pgtest.Via(dsn, bouncer.Addr))
