@@ -6,6 +6,7 @@ package harness
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,6 +39,12 @@ func Root() string {
 
 // Build compiles cmd/caddy with extra flags for go build, and returns its path.
 func Build(name string, flags ...string) (string, error) {
+	// Listing the source tells go test that a cached result depends on it.
+	for _, dir := range []string{"caddymodule", "cmd", "internal"} {
+		if err := filepath.WalkDir(filepath.Join(Root(), dir), func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			return "", err
+		}
+	}
 	path := filepath.Join(scratch, name)
 	build := exec.Command("go", append(append([]string{"build", "-ldflags=-s -w", "-o", path}, flags...), "./cmd/caddy")...)
 	build.Dir = Root()
