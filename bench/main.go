@@ -26,6 +26,7 @@ var (
 	dsn      = flag.String("dsn", "", "also measure the PostgreSQL store, in this empty database")
 	fullDSN  = flag.String("full-dsn", "", "with -records, another empty database, which is filled")
 	soak     = flag.Duration("soak", 0, "in place of the cases, watch the disk for this long under load with short retention")
+	keep     = flag.String("keep", "keep_key 5s", "the retention setting for -soak")
 	chart    = flag.String("chart", "", "write a chart of the ratios to this SVG file")
 	binary   = flag.String("binary", "", "measure this binary, and not a new build")
 	profile  = flag.String("profile", "", "write each case's CPU profile into this directory")

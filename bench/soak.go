@@ -7,7 +7,7 @@ import (
 
 // runSoak shows whether disk and memory level off when records expire as fast as they come.
 func (l *lab) runSoak(length time.Duration) error {
-	s := l.caddy("soak", l.badger("soak"), "idempotency {\ncredential {header.Authorization}\nkeep_key 5s\n}\n"+l.proxyTo())
+	s := l.caddy("soak", l.badger("soak"), "idempotency {\ncredential {header.Authorization}\n"+*keep+"\n}\n"+l.proxyTo())
 	shape := load{server: s, connections: 64, path: "/pay", bodySize: 200}
 	if err := l.warm(shape); err != nil {
 		return err
