@@ -26,7 +26,7 @@ func (l *logWatch) start(dir string) {
 			l.current = max(l.current, number)
 		}
 	}
-	go cacheInSmallPages(l.path(l.current))
+	go useSmallPages(l.path(l.current))
 }
 
 func (l *logWatch) path(number int) string {
@@ -40,6 +40,6 @@ func (l *logWatch) wrote(size int) {
 	l.unchecked = 0
 	if next := l.path(l.current + 1); exists(next) {
 		l.current++
-		go cacheInSmallPages(next)
+		go useSmallPages(next)
 	}
 }

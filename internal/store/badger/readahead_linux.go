@@ -1,26 +1,26 @@
 package badger
 
 import (
-	"os"
+	"path/filepath"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
-// cacheInSmallPages reads a new log into the page cache before Badger touches it.
+// useSmallPages turns read-ahead off for Badger's memory map of a log.
 //
-// Left alone, Linux answers faults on the log's memory map with ever larger
-// folios, and every sync writes a whole one: megabytes, for a few records.
-// Pages that are asked for in advance come one by one. It is only advice, so a
-// failure changes nothing.
-func cacheInSmallPages(path string) {
-	log, err := os.Open(path)
+// Left alone, Linux answers faults on it with ever larger folios, and every
+// sync writes a whole one: megabytes, for a few records. It is only advice, so
+// a failure changes nothing.
+func useSmallPages(path string) {
+	self, err := procfs.Self()
 	if err != nil {
 		return
 	}
-	defer func() { _ = log.Close() }()
-	const step = 128 << 10 // the kernel reads no more than its read-ahead at a time
-	_ = unix.Fadvise(int(log.Fd()), 0, 0, unix.FADV_DONTNEED)
-	for offset := int64(0); offset < memTableSize+maxBatchSize; offset += step {
-		_ = unix.Fadvise(int(log.Fd()), offset, step, unix.FADV_WILLNEED)
+	maps, _ := self.ProcMaps()
+	for _, m := range maps {
+		if filepath.Base(m.Pathname) == filepath.Base(path) {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_RANDOM)
+		}
 	}
 }

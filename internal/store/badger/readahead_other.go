@@ -2,4 +2,4 @@
 
 package badger
 
-func cacheInSmallPages(string) {}
+func useSmallPages(string) {}
