@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"net/http"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -59,10 +57,6 @@ func fillPostgres(ctx context.Context, dsn string, count int) error {
 
 // fill stores the records that so many of the benchmark's requests would leave.
 func fill(ctx context.Context, s store.Store, count int) error {
-	began := time.Now()
-	defer func() {
-		fmt.Fprintf(os.Stderr, "stored %d records in %s\n", count, time.Since(began).Round(time.Second))
-	}()
 	answer := (&response.Response{Status: http.StatusCreated, Body: []byte(responseBody), Header: http.Header{
 		"Content-Type": {"application/json"}, "Date": {time.Now().UTC().Format(http.TimeFormat)}, "Via": {"1.1 Caddy"},
 	}}).Encode()
