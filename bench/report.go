@@ -82,7 +82,7 @@ func drawChart(cases []*comparison) []byte {
 		if c.aim > 0 {
 			fmt.Fprintf(&svg, `<path d="M%.1f %dv22" stroke="#c33" stroke-width="2"/>`, x(c.aim), y-2)
 		}
-		fmt.Fprintf(&svg, `<text x="%.1f" y="%d">%.2f</text>`+"\n", x(max(most, c.aim))+8, y+13, median)
+		fmt.Fprintf(&svg, `<text x="%.1f" y="%d">%.2f</text>`+"\n", left+3, y+13, median)
 	}
 	svg.WriteString("</svg>\n")
 	return svg.Bytes()

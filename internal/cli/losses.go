@@ -33,6 +33,9 @@ func (l *losses) report(o output) {
 		}
 		o.note(name)
 	}
+	if l.counts[store.TablePart] > 0 {
+		o.note("A table is damaged: audit entries may be missing, and a record may show an earlier state, with its key still held.")
+	}
 	if l.counts[store.RecordPart] > 0 {
 		o.note("After an import those records' keys are free, and a retry runs again: restore them from a backup, or block them.")
 	}

@@ -135,4 +135,5 @@ const (
 	RecordPart   Part = "record"
 	ResponsePart Part = "response" // its record follows without it, so the key stays spent
 	AuditPart    Part = "audit"
+	TablePart    Part = "table" // what it held is not known: audit entries, or records' latest states
 )

@@ -73,7 +73,7 @@ func (p *pendingSet) freeIfUnused(page uint32) {
 // record still holds its key, and reads as unknown.
 func (p *pendingSet) recover(txn *badger.Txn, log *zap.Logger) {
 	p.records = map[record.ID]pendingRecord{}
-	_ = scan(txn, []byte{pagePrefix}, func(item *badger.Item) error {
+	err := scan(txn, []byte{pagePrefix}, func(item *badger.Item) error {
 		ids, err := readItem(item)
 		if err != nil {
 			log.Error("cannot read a list of pending records", zap.Error(err))
@@ -91,6 +91,9 @@ func (p *pendingSet) recover(txn *badger.Txn, log *zap.Logger) {
 		}
 		return nil
 	})
+	if err != nil {
+		log.Error("cannot read every list of pending records", zap.Error(err))
+	}
 	for page := range p.onPage {
 		p.freeIfUnused(uint32(page))
 	}

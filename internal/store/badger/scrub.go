@@ -77,8 +77,8 @@ func readTable(path string, id uint64) (read *table.Table, err error) {
 			read, err = table.OpenInMemoryTable(data, id, &table.Options{})
 			return err
 		})
-	} else if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-		return nil, err // says nothing of the disk
+	} else if !errors.Is(err, syscall.EIO) {
+		return nil, err // such as too many open files, which says nothing of the table
 	}
 	if err != nil && !errors.Is(err, store.ErrDamaged) {
 		err = fmt.Errorf("%w: %w", store.ErrDamaged, err)

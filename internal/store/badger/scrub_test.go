@@ -103,6 +103,7 @@ type salvage struct {
 	store.Sink
 	sent   map[record.ID]bool
 	losses int
+	warned bool
 }
 
 func (*salvage) Begin(uint64, int64) error { return nil }
@@ -113,7 +114,7 @@ func (s *salvage) Record(r record.Record, _ []byte) error {
 }
 
 func (s *salvage) Damaged(loss store.Loss, _ error) error {
-	if loss.Part == store.RecordPart {
+	if s.warned = true; loss.Part == store.RecordPart {
 		s.losses++
 	}
 	return nil
@@ -135,7 +136,7 @@ func TestWhicheverPageIsWipedNoKeyIsFreeAndASalvageHasAllThatCanBeRead(t *testin
 		}
 		wipe(t, filepath.Join(path, filepath.Base(tables[0])), at, page)
 		s, saved := mustOpen(t, path), &salvage{sent: map[record.ID]bool{}}
-		if err := s.Snapshot(t.Context(), saved); err != nil || len(saved.sent)+saved.losses < 2*len(records) {
+		if err := s.Snapshot(t.Context(), saved); err != nil || !saved.warned || len(saved.sent)+saved.losses < 2*len(records) {
 			t.Fatalf("page at %d: %d records and %d losses: %v", at, len(saved.sent), saved.losses, err)
 		}
 		for _, r := range records {

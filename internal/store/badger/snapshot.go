@@ -25,11 +25,26 @@ func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
 		if err := to.Begin(s.revision.Load(), v.records); err != nil {
 			return err
 		}
-		if err := v.sendRecords(to, stopped); err != nil {
+		watched := &lossWatch{Sink: to}
+		if err := v.sendRecords(watched, len(s.damaged) > 0, stopped); err != nil {
 			return err
 		}
-		return v.sendAudit(to)
+		if err := v.sendAudit(watched); err != nil || watched.lost || len(s.damaged) == 0 {
+			return err
+		}
+		// Not every loss can be counted, so this snapshot must not pass for whole.
+		return to.Damaged(store.Loss{Part: store.TablePart}, s.damaged.err())
 	})
+}
+
+type lossWatch struct {
+	store.Sink
+	lost bool
+}
+
+func (w *lossWatch) Damaged(loss store.Loss, cause error) error {
+	w.lost = true
+	return w.Sink.Damaged(loss, cause)
 }
 
 func (v view) sendAudit(to store.Sink) error {
@@ -48,13 +63,13 @@ func (v view) sendAudit(to store.Sink) error {
 	return err
 }
 
-func (v view) sendRecords(to store.Sink, stopped func() error) error {
+func (v view) sendRecords(to store.Sink, suspect bool, stopped func() error) error {
 	var sent int64
 	sound, err := v.eachReadable(stopped, func(value *stored) error {
 		sent++
 		return v.sendRecord(to, value)
 	})
-	if err == nil && (!sound || sent < v.records) {
+	if err == nil && (suspect || !sound || sent < v.records) {
 		return v.sendByWitness(to, v.records-sent, stopped)
 	}
 	return err
