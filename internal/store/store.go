@@ -127,6 +127,16 @@ type Loss struct {
 	Key       string `json:"key,omitempty"`
 }
 
+// SendAudit gives a sink an audit entry, or its loss if reading it met damage.
+func SendAudit(to Sink, entry record.Audit, readErr error) error {
+	if errors.Is(readErr, ErrDamaged) {
+		return to.Damaged(Loss{Part: AuditPart}, readErr)
+	} else if readErr != nil {
+		return readErr
+	}
+	return to.Audit(entry)
+}
+
 // Part is a kind of thing that can be lost.
 type Part string
 

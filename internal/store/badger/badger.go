@@ -155,10 +155,7 @@ func (s *Store) recover() error {
 	s.logs.start(s.space.path)
 	s.queue.start(s.commit, s.inFlight, s.pending.expectedResults)
 	go s.dropOrphans()
-	go s.watchTables()
-	if len(s.damaged) > 0 {
-		s.checkTables()
-	}
+	s.watchTables()
 	return nil
 }
 

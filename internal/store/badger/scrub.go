@@ -98,8 +98,18 @@ func (d damagedTables) err() error {
 	return fmt.Errorf("%w: table %s fails its checksum", store.ErrDamaged, table.IDToFilename(d[0].ID()))
 }
 
-// watchTables finds damage that comes while the store is open.
+// watchTables looks for new damage, or keeps reporting what the start found.
 func (s *Store) watchTables() {
+	if len(s.damaged) == 0 {
+		go s.eachInterval(s.checkTables)
+		return
+	}
+	report := func() { s.log.Error("compaction is off: "+moveAdvice, zap.Error(s.damaged.err())) }
+	report()
+	go s.eachInterval(report)
+}
+
+func (s *Store) eachInterval(do func()) {
 	ticks := time.NewTicker(scrubInterval)
 	defer ticks.Stop()
 	for {
@@ -107,7 +117,7 @@ func (s *Store) watchTables() {
 		case <-s.queue.stopped:
 			return
 		case <-ticks.C:
-			s.checkTables()
+			do()
 		}
 	}
 }
@@ -115,10 +125,6 @@ func (s *Store) watchTables() {
 // checkTables stops writes on damage, since they are what leads to a compaction.
 func (s *Store) checkTables() {
 	_ = s.guard(func() error {
-		if len(s.damaged) > 0 {
-			s.log.Error("compaction is off: "+moveAdvice, zap.Error(s.damaged.err()))
-			return nil
-		}
 		damaged, err := scrub(s.db)
 		if len(damaged) > 0 {
 			err = damaged.err()

@@ -50,12 +50,7 @@ func (w *lossWatch) Damaged(loss store.Loss, cause error) error {
 func (v view) sendAudit(to store.Sink) error {
 	err := scan(v.txn, []byte{auditPrefix}, func(item *badger.Item) error {
 		entry, err := readAudit(item)
-		if errors.Is(err, store.ErrDamaged) {
-			return to.Damaged(store.Loss{Part: store.AuditPart}, err)
-		} else if err != nil {
-			return err
-		}
-		return to.Audit(entry)
+		return store.SendAudit(to, entry, err)
 	})
 	if errors.Is(err, errScanBroke) {
 		return to.Damaged(store.Loss{Part: store.AuditPart}, err)

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -93,12 +92,7 @@ func (db *database) snapshot(ctx context.Context, to store.Sink, records int64) 
 	}
 	return each(`select entry from idempotency_audit order by at, record_id, action`, func(rows pgx.Rows) error {
 		entry, err := scanAudit(rows)
-		if errors.Is(err, store.ErrDamaged) {
-			return to.Damaged(store.Loss{Part: store.AuditPart}, err)
-		} else if err != nil {
-			return err
-		}
-		return to.Audit(entry)
+		return store.SendAudit(to, entry, err)
 	})
 }
 
