@@ -109,7 +109,7 @@ func (l *lab) start(s *server) error {
 		return nil
 	}
 	if s.prepare != nil {
-		fmt.Fprintln(os.Stderr, "filling the store, which takes up to a minute for each million records")
+		fmt.Fprintln(os.Stderr, "filling the store, which takes about a minute for each million records")
 		if err := s.prepare(); err != nil {
 			return err
 		}

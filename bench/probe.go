@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // counters is what a server has done since it started.
@@ -87,12 +89,12 @@ func (s *server) settledCounters() (counters, error) {
 
 // ticks is the processor time that the server has used, in hundredths of a second.
 func (s *server) ticks() int {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.process.Process.Pid))
-	var user, system int
-	if fields := strings.Fields(string(text)); len(fields) > 14 {
-		_, _ = fmt.Sscan(fields[13]+" "+fields[14], &user, &system)
+	process, err := procfs.NewProc(s.process.Process.Pid)
+	if err != nil {
+		return 0
 	}
-	return user + system
+	stat, _ := process.Stat()
+	return int(stat.UTime + stat.STime)
 }
 
 // awaitQuiet waits out a compaction, which would slow the next server to be measured.
