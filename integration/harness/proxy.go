@@ -147,17 +147,6 @@ func (p *Proxy) Restart() {
 	}
 }
 
-// Reload runs `caddy reload --force`. If the config is refused, the earlier one stays.
-func (p *Proxy) Reload(config Config) error {
-	earlier := p.config
-	output, err := p.Command("reload", "--force", "--address", p.AdminAddr, "--config", p.Configure(config)).CombinedOutput()
-	if err != nil {
-		p.Configure(earlier)
-		return fmt.Errorf("%w: %s", err, output)
-	}
-	return nil
-}
-
 func (p *Proxy) logPath() string { return filepath.Join(p.Dir, "caddy.log") }
 
 // Log returns all that the proxy has written, over all its runs.
