@@ -7,6 +7,7 @@
 package badger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -167,7 +168,8 @@ func (s *Store) Close() error {
 	s.use.Lock()
 	defer s.use.Unlock()
 	s.queue.stop()
-	if err := s.space.checkFlush(); err != nil {
+	// Closing writes a table, which needs room and can start a compaction.
+	if err := cmp.Or(s.lateDamage(), s.space.checkFlush()); err != nil {
 		// All is in the log, which the next start reads.
 		return fmt.Errorf("left open until the process ends: %w", err)
 	}

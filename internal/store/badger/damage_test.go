@@ -80,8 +80,9 @@ func TestAFileWithNoRecordIsDroppedAfterTheNextStart(t *testing.T) {
 	path, large := t.TempDir(), make([]byte, 2*maxInline)
 	s := mustOpen(t, path)
 	kept := confirm(t, s, "kept", large)
+	_ = s.Close() // first, since this start's own sweep may still be running
 	// The commit that would have brought the record is never made, as in a crash.
-	if _, err := s.placeResponse(record.ID{1}, 99, large); err != nil || s.Close() != nil || len(responseFiles(path)) != 2 {
+	if _, err := s.placeResponse(record.ID{1}, 99, large); err != nil || len(responseFiles(path)) != 2 {
 		t.Fatal(responseFiles(path), err)
 	}
 	s = mustOpen(t, path)

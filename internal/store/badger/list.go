@@ -27,7 +27,7 @@ func (s *Store) List(_ context.Context, query store.Query) (records []record.Rec
 		}
 		slices.SortFunc(positions, store.Position.Compare)
 		for _, position := range positions[:min(len(positions), query.Limit)] {
-			value, err := readRecord(v.txn, position.ID)
+			value, err := v.record(position.ID)
 			if value == absent {
 				err = lost(position.ID)
 			}

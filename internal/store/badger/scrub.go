@@ -18,9 +18,6 @@ import (
 	"github.com/caddyidempotency/caddy-idempotency/internal/store"
 )
 
-// Compaction takes a damaged block for the end of its table, and drops the
-// rest. That frees keys if the table has both their pointers and their
-// witnesses, as the newest few do. So those tables are checked.
 const (
 	scrubInterval = time.Minute
 	// maxUncompacted is how many tables may pile up while compaction is off.
@@ -32,13 +29,28 @@ const (
 // damagedTables fail their checksums. They are kept as they are, with compaction off.
 type damagedTables []*table.Table
 
+// guardsKeys picks the tables that are checked all the time. Compaction takes a
+// damaged block for the end of its table, and drops the rest. That frees a key
+// if it takes the pointer along with the witness, or along with the deletion
+// of the key's earlier record. Few tables but the newest reach so far.
+func guardsKeys(t badger.TableInfo) bool {
+	spans := func(from, to byte) bool { return t.Left[0] <= from && to <= t.Right[0] }
+	return spans(witnessPrefix, placePrefix) || spans(placePrefix, recordPrefix)
+}
+
+// guardsSnapshot adds the tables with audit entries, whose loss no count would show.
+func guardsSnapshot(t badger.TableInfo) bool { return t.Left[0] <= auditPrefix || guardsKeys(t) }
+
 // openScrubbed opens Badger, and lets it compact only if that loses no key.
 func openScrubbed(opts badger.Options) (*badger.DB, damagedTables, error) {
+	if err := checkFooters(opts); err != nil {
+		return nil, nil, err
+	}
 	db, err := badger.OpenManaged(opts.WithNumCompactors(0).WithNumLevelZeroTablesStall(math.MaxInt))
 	if err != nil {
 		return nil, nil, err
 	}
-	damaged, err := scrub(db)
+	damaged, err := scrub(db, guardsKeys)
 	if err == nil && len(damaged) > 0 {
 		return db, damaged, nil
 	}
@@ -49,9 +61,9 @@ func openScrubbed(opts badger.Options) (*badger.DB, damagedTables, error) {
 	return db, nil, err
 }
 
-func scrub(db *badger.DB) (damaged damagedTables, failures error) {
+func scrub(db *badger.DB, matters func(badger.TableInfo) bool) (damaged damagedTables, failures error) {
 	for _, info := range db.Tables() {
-		if info.Left[0] > witnessPrefix || info.Right[0] < placePrefix {
+		if !matters(info) {
 			continue
 		}
 		path := table.NewFilename(info.ID, db.Opts().Dir)
@@ -122,14 +134,26 @@ func (s *Store) eachInterval(do func()) {
 	}
 }
 
+func (s *Store) findDamage(matters func(badger.TableInfo) bool) error {
+	damaged, err := scrub(s.db, matters)
+	if len(damaged) > 0 {
+		return damaged.err()
+	}
+	return err
+}
+
+// lateDamage returns the damage that has stopped writes since the start, if any.
+func (s *Store) lateDamage() error {
+	if failure := s.failure.Load(); failure != nil && errors.Is(*failure, store.ErrDamaged) {
+		return *failure
+	}
+	return nil
+}
+
 // checkTables stops writes on damage, since they are what leads to a compaction.
 func (s *Store) checkTables() {
 	_ = s.guard(func() error {
-		damaged, err := scrub(s.db)
-		if len(damaged) > 0 {
-			err = damaged.err()
-		}
-		if errors.Is(err, store.ErrDamaged) {
+		if err := s.findDamage(guardsKeys); errors.Is(err, store.ErrDamaged) {
 			s.stopWrites(err)
 		} else if err != nil {
 			s.log.Error("cannot check the store's tables", zap.Error(err))

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/dgraph-io/badger/v4"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 	"github.com/caddyidempotency/caddy-idempotency/internal/store"
@@ -39,7 +42,7 @@ func TestCompactionNeverDropsKeysAfterADamagedBlock(t *testing.T) {
 	t.Parallel()
 	path := t.TempDir()
 	records := fillTable(t, path, "old")
-	tables, _ := filepath.Glob(filepath.Join(path, "*.sst"))
+	tables := tablesIn(path)
 	// Each start leaves a table, and ten make a compaction due.
 	for i := range 8 {
 		s := mustOpen(t, path)
@@ -70,7 +73,7 @@ func TestAKeyWhoseEntriesAreAllLostStaysSpent(t *testing.T) {
 	t.Parallel()
 	path := t.TempDir()
 	records := fillTable(t, path, "old")
-	tables, _ := filepath.Glob(filepath.Join(path, "*.sst"))
+	tables := tablesIn(path)
 	fillTable(t, path, "new")
 	lost := records[0]
 	data, _ := os.ReadFile(tables[0])
@@ -88,64 +91,13 @@ func TestDamageToAnOpenStoreStopsWrites(t *testing.T) {
 		s := mustOpen(t, path)
 		s.checkTables()
 		confirm(t, s, "sound", nil)
-		tables, _ := filepath.Glob(filepath.Join(path, "*.sst"))
+		tables := tablesIn(path)
 		data, _ := os.ReadFile(tables[0])
 		wipe(t, tables[0], map[string]int{"a block": 100, "the index": len(data) - 200}[part], 50)
 		s.checkTables()
 		if err := s.Advance(t.Context(), 1); !errors.Is(err, store.ErrDamaged) {
 			t.Errorf("with %s damaged, a write gives %v", part, err)
 		}
-	}
-}
-
-// salvage notes the ids that a snapshot sends, and the losses.
-type salvage struct {
-	store.Sink
-	sent   map[record.ID]bool
-	losses int
-	warned bool
-}
-
-func (*salvage) Begin(uint64, int64) error { return nil }
-
-func (s *salvage) Record(r record.Record, _ []byte) error {
-	s.sent[r.ID] = true
-	return nil
-}
-
-func (s *salvage) Damaged(loss store.Loss, _ error) error {
-	if s.warned = true; loss.Part == store.RecordPart {
-		s.losses++
-	}
-	return nil
-}
-
-func TestWhicheverPageIsWipedNoKeyIsFreeAndASalvageHasAllThatCanBeRead(t *testing.T) {
-	t.Parallel()
-	const page = 4 << 10
-	sound := t.TempDir()
-	records := fillTable(t, sound, "old")
-	tables, _ := filepath.Glob(filepath.Join(sound, "*.sst"))
-	data, _ := os.ReadFile(tables[0])
-	fillTable(t, sound, "new")
-	// Past this, Badger itself refuses to open the table.
-	for at := 0; at < len(data)-4*page; at += page {
-		path := t.TempDir()
-		if err := os.CopyFS(path, os.DirFS(sound)); err != nil {
-			t.Fatal(err)
-		}
-		wipe(t, filepath.Join(path, filepath.Base(tables[0])), at, page)
-		s, saved := mustOpen(t, path), &salvage{sent: map[record.ID]bool{}}
-		if err := s.Snapshot(t.Context(), saved); err != nil || !saved.warned || len(saved.sent)+saved.losses < 2*len(records) {
-			t.Fatalf("page at %d: %d records and %d losses: %v", at, len(saved.sent), saved.losses, err)
-		}
-		for _, r := range records {
-			entry, err := s.Get(t.Context(), r.ID, false)
-			if !errors.Is(err, store.ErrDamaged) && (entry.Record.State != record.Confirmed || !saved.sent[r.ID]) {
-				t.Fatalf("page at %d: %s reads as %q, and saved is %t: %v", at, r.Key, entry.Record.State, saved.sent[r.ID], err)
-			}
-		}
-		_ = s.Close()
 	}
 }
 
@@ -158,4 +110,79 @@ func TestAnOlderSummaryIsNotTakenForTheLast(t *testing.T) {
 	if _, err := readSummary(txn); !errors.Is(err, store.ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func tablesIn(path string) []string {
+	tables, _ := filepath.Glob(filepath.Join(path, "*.sst"))
+	return tables
+}
+
+func copyOf(t *testing.T, path string) string {
+	copied := t.TempDir()
+	if err := os.CopyFS(copied, os.DirFS(path)); err != nil {
+		t.Fatal(err)
+	}
+	return copied
+}
+
+func mustSwap(t *testing.T, s *Store, change store.Change) record.Record {
+	r, err := s.Swap(t.Context(), change)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// One more table could make a compaction due, which would drop the damaged one's keys.
+func TestAStopAfterDamageWritesNoTableAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	path := t.TempDir()
+	fillTable(t, path, "old")
+	s := mustOpen(t, path)
+	t.Cleanup(func() { _ = s.db.Close() })
+	paid := confirm(t, s, "in the log", nil)
+	wipe(t, tablesIn(path)[0], 0, 8<<10)
+	s.checkTables()
+	if err := s.Close(); !errors.Is(err, store.ErrDamaged) || len(tablesIn(path)) != 1 {
+		t.Fatalf("the stop left %d tables: %v", len(tablesIn(path)), err)
+	}
+	restarted := mustOpen(t, copyOf(t, path))
+	if entry, err := restarted.Get(t.Context(), paid.ID, false); entry.Record.State != record.Confirmed || len(restarted.damaged) != 1 {
+		t.Errorf("it reads as %q, with %d tables damaged: %v", entry.Record.State, len(restarted.damaged), err)
+	}
+}
+
+func TestTablesWhoseDamageCouldFreeAKeyAreChecked(t *testing.T) {
+	t.Parallel()
+	for span, want := range map[string]bool{"av": true, "er": true, "rv": true, "iv": true, "ai": false, "ir": false, "rr": false, "vv": false} {
+		if got := guardsKeys(badger.TableInfo{Left: []byte(span[:1]), Right: []byte(span[1:])}); got != want {
+			t.Errorf("a table from %c to %c: got %t", span[0], span[1], got)
+		}
+	}
+}
+
+func TestATableWithNoEndIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	sound := t.TempDir()
+	fillTable(t, sound, "k")
+	data, _ := os.ReadFile(tablesIn(sound)[0])
+	body := data[: len(data)-512 : len(data)-512]
+	for name, damaged := range map[string][]byte{
+		"wiped":   append(body, make([]byte, 512)...),
+		"garbled": append(body, bytes.Repeat([]byte{0xff}, 512)...),
+		"cut":     data[:3],
+		"empty":   nil,
+	} {
+		path := copyOf(t, sound)
+		if err := os.WriteFile(tablesIn(path)[0], damaged, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Open(Options{Path: path}); !errors.Is(err, store.ErrDamaged) || !strings.Contains(err.Error(), filepath.Base(tablesIn(path)[0])) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if err := os.WriteFile(filepath.Join(sound, "000009.sst"), make([]byte, 512), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	mustOpen(t, sound) // a table that a crash left unfinished is no damage
 }

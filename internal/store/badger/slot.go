@@ -46,6 +46,8 @@ func (s *Store) withSlot(id record.ID, use func(*slot) error) error {
 			value, err := readRecord(txn, id)
 			if value == absent && s.damaged.mayHide(id) {
 				err = fmt.Errorf("%w, and may hold record %s; %s", s.damaged.err(), id, moveAdvice)
+			} else if err == nil && len(s.damaged) > 0 {
+				err = checkNotSuperseded(txn, id)
 			}
 			if err != nil {
 				return err
@@ -97,6 +99,17 @@ func readPlace(txn *badger.Txn, id record.ID, encoded []byte) (*stored, error) {
 		value.place = place
 	}
 	return value, err
+}
+
+// checkNotSuperseded fails if damage has uncovered the record of a key's earlier
+// use. A pointer and its witness come from one commit, so the witness is then newer.
+func checkNotSuperseded(txn *badger.Txn, id record.ID) error {
+	pointer, pointerErr := get(txn, placeKey(id))
+	witness, witnessErr := get(txn, witnessKey(id))
+	if pointerErr == nil && witnessErr == nil && witness.Version() > pointer.Version() {
+		return lost(id)
+	}
+	return nil
 }
 
 func lost(id record.ID) error {

@@ -1,6 +1,7 @@
 package badger
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -22,18 +23,22 @@ func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
 		return ctx.Err()
 	}
 	return s.withView(func(v view) error {
+		damage := cmp.Or(s.lateDamage(), s.findDamage(guardsSnapshot))
+		if v.suspect = damage != nil; v.suspect && !errors.Is(damage, store.ErrDamaged) {
+			return damage
+		}
 		if err := to.Begin(s.revision.Load(), v.records); err != nil {
 			return err
 		}
 		watched := &lossWatch{Sink: to}
-		if err := v.sendRecords(watched, len(s.damaged) > 0, stopped); err != nil {
+		if err := v.sendRecords(watched, stopped); err != nil {
 			return err
 		}
-		if err := v.sendAudit(watched); err != nil || watched.lost || len(s.damaged) == 0 {
+		if err := v.sendAudit(watched); err != nil || watched.lost || !v.suspect {
 			return err
 		}
 		// Not every loss can be counted, so this snapshot must not pass for whole.
-		return to.Damaged(store.Loss{Part: store.TablePart}, s.damaged.err())
+		return to.Damaged(store.Loss{Part: store.TablePart}, damage)
 	})
 }
 
@@ -58,13 +63,13 @@ func (v view) sendAudit(to store.Sink) error {
 	return err
 }
 
-func (v view) sendRecords(to store.Sink, suspect bool, stopped func() error) error {
+func (v view) sendRecords(to store.Sink, stopped func() error) error {
 	var sent int64
 	sound, err := v.eachReadable(stopped, func(value *stored) error {
 		sent++
 		return v.sendRecord(to, value)
 	})
-	if err == nil && (suspect || !sound || sent < v.records) {
+	if err == nil && (v.suspect || !sound || sent < v.records) {
 		return v.sendByWitness(to, v.records-sent, stopped)
 	}
 	return err
@@ -126,7 +131,7 @@ func (v view) sendByWitness(to store.Sink, missing int64, stopped func() error) 
 		if _, found := slices.BinarySearch(sent, tail(id)); found {
 			return nil
 		}
-		value, err := readRecord(v.txn, id)
+		value, err := v.record(id)
 		switch {
 		case errors.Is(err, store.ErrDamaged):
 			missing--

@@ -17,6 +17,8 @@ type view struct {
 	dir     *directory
 	pending []*record.Record
 	records int64
+	// suspect says that a table is damaged, so each record is held against its witness.
+	suspect bool
 }
 
 func (s *Store) withView(use func(view) error) error {
@@ -24,7 +26,7 @@ func (s *Store) withView(use func(view) error) error {
 		s.mu.Lock()
 		timestamp := s.committed.Load()
 		s.readers[timestamp]++
-		v := view{dir: s.dir, records: int64(len(s.pending.records))}
+		v := view{dir: s.dir, records: int64(len(s.pending.records)), suspect: len(s.damaged) > 0}
 		for _, pending := range s.pending.records {
 			v.pending = append(v.pending, pending.Record)
 		}
@@ -65,7 +67,25 @@ func (v view) recordAt(item *badger.Item) (*stored, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readPlace(v.txn, record.ID(item.Key()[1:]), place)
+	id := record.ID(item.Key()[1:])
+	if err := v.checkCurrent(id); err != nil {
+		return nil, err
+	}
+	return readPlace(v.txn, id, place)
+}
+
+func (v view) record(id record.ID) (*stored, error) {
+	if err := v.checkCurrent(id); err != nil {
+		return nil, err
+	}
+	return readRecord(v.txn, id)
+}
+
+func (v view) checkCurrent(id record.ID) error {
+	if !v.suspect {
+		return nil
+	}
+	return checkNotSuperseded(v.txn, id)
 }
 
 // Audit implements [store.Store].
