@@ -10,6 +10,12 @@ import (
 	"github.com/caddyidempotency/caddy-idempotency/internal/response"
 )
 
+// statusCancelled is what reverse_proxy writes, with no error, when it is cancelled.
+const statusCancelled = 499
+
+// errCancelledByOther happens over HTTP/3, where a shared dial ends with the request that began it.
+var errCancelledByOther = errors.New("the transport cancelled the call")
+
 // ending is how a call ended.
 type ending struct {
 	record.Finish
@@ -28,11 +34,13 @@ func released(err error) ending {
 }
 
 // judge says what is known of a call whose handlers have returned. A key is
-// freed only on proof that nothing left, and a nil error is no proof of an
-// answer: reverse_proxy writes 499 when it is cancelled.
+// freed only on proof that nothing left, and a nil error is no proof of an answer.
 func (c *call) judge(err error) ending {
 	journey, trail := c.guard.soFar(), c.host.Trail(err)
 	answer, cancelled := &c.capture.answer, context.Cause(c.ctx)
+	if err == nil && cancelled == nil && trail.Proxied && trail.Status == 0 && answer.Status == statusCancelled {
+		err = errCancelledByOther
+	}
 	failure := cmp.Or(err, cancelled)
 
 	if !journey.sent {
