@@ -73,8 +73,8 @@ func (h *host) Trail(err error) (trail gate.Trail) {
 	if failure, ok := errors.AsType[caddyhttp.HandlerError](err); ok && failure.Err != nil {
 		trail.NoUpstream = failure.Err.Error() == noUpstreams
 	}
-	status, known := h.replacer.Get(proxyStatus)
-	if !known {
+	status, answered := h.replacer.Get(proxyStatus)
+	if trail.Unanswered = trail.Proxied && !answered; !answered {
 		status, _ = h.replacer.Get(interceptStatus)
 	}
 	trail.Status, _ = status.(int)

@@ -32,8 +32,10 @@ type Trail struct {
 	Unrouted bool
 	// Proxied says that reverse_proxy ran to its end.
 	Proxied bool
+	// Unanswered says that it did so with no response from an upstream.
+	Unanswered bool
 	// NoUpstream says that it never had an upstream to try.
 	NoUpstream bool
-	// Status is the backend's own, before any handler replaced it, or 0.
+	// Status is an upstream's or else the one that intercept saw, before any handler replaced it, or 0.
 	Status int
 }

@@ -13,8 +13,7 @@ import (
 // statusCancelled is what reverse_proxy writes, with no error, when it is cancelled.
 const statusCancelled = 499
 
-// errCancelledByOther happens over HTTP/3, where a shared dial ends with the request that began it.
-var errCancelledByOther = errors.New("the transport cancelled the call")
+var errUnanswered = errors.New("reverse_proxy ended with no response from the backend")
 
 // ending is how a call ended.
 type ending struct {
@@ -38,8 +37,10 @@ func released(err error) ending {
 func (c *call) judge(err error) ending {
 	journey, trail := c.guard.soFar(), c.host.Trail(err)
 	answer, cancelled := &c.capture.answer, context.Cause(c.ctx)
-	if err == nil && cancelled == nil && trail.Proxied && trail.Status == 0 && answer.Status == statusCancelled {
-		err = errCancelledByOther
+	// Whatever was written then is Caddy's own. It can be cancelled from outside:
+	// over HTTP/3, a shared dial ends with the request that began it.
+	if err == nil && trail.Unanswered && (journey.sent || cmp.Or(trail.Status, answer.Status) == statusCancelled) {
+		err = cmp.Or(cancelled, errUnanswered)
 	}
 	failure := cmp.Or(err, cancelled)
 
