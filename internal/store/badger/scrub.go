@@ -3,7 +3,6 @@ package badger
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"syscall"
@@ -40,26 +39,6 @@ func guardsKeys(t badger.TableInfo) bool {
 
 // guardsSnapshot adds the tables with audit entries, whose loss no count would show.
 func guardsSnapshot(t badger.TableInfo) bool { return t.Left[0] <= auditPrefix || guardsKeys(t) }
-
-// openScrubbed opens Badger, and lets it compact only if that loses no key.
-func openScrubbed(opts badger.Options) (*badger.DB, damagedTables, error) {
-	if err := checkFooters(opts); err != nil {
-		return nil, nil, err
-	}
-	db, err := badger.OpenManaged(opts.WithNumCompactors(0).WithNumLevelZeroTablesStall(math.MaxInt))
-	if err != nil {
-		return nil, nil, err
-	}
-	damaged, err := scrub(db, guardsKeys)
-	if err == nil && len(damaged) > 0 {
-		return db, damaged, nil
-	}
-	if err := errors.Join(err, db.Close()); err != nil {
-		return nil, nil, err
-	}
-	db, err = badger.OpenManaged(opts)
-	return db, nil, err
-}
 
 func scrub(db *badger.DB, matters func(badger.TableInfo) bool) (damaged damagedTables, failures error) {
 	for _, info := range db.Tables() {
@@ -148,6 +127,14 @@ func (s *Store) lateDamage() error {
 		return *failure
 	}
 	return nil
+}
+
+// knownDamage returns the damage found in a table at the start or since, if any.
+func (s *Store) knownDamage() error {
+	if len(s.damaged) > 0 {
+		return s.damaged.err()
+	}
+	return s.lateDamage()
 }
 
 // checkTables stops writes on damage, since they are what leads to a compaction.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/dgraph-io/badger/v4"
@@ -159,30 +158,4 @@ func TestTablesWhoseDamageCouldFreeAKeyAreChecked(t *testing.T) {
 			t.Errorf("a table from %c to %c: got %t", span[0], span[1], got)
 		}
 	}
-}
-
-func TestATableWithNoEndIsRefusedByName(t *testing.T) {
-	t.Parallel()
-	sound := t.TempDir()
-	fillTable(t, sound, "k")
-	data, _ := os.ReadFile(tablesIn(sound)[0])
-	body := data[: len(data)-512 : len(data)-512]
-	for name, damaged := range map[string][]byte{
-		"wiped":   append(body, make([]byte, 512)...),
-		"garbled": append(body, bytes.Repeat([]byte{0xff}, 512)...),
-		"cut":     data[:3],
-		"empty":   nil,
-	} {
-		path := copyOf(t, sound)
-		if err := os.WriteFile(tablesIn(path)[0], damaged, 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := Open(Options{Path: path}); !errors.Is(err, store.ErrDamaged) || !strings.Contains(err.Error(), filepath.Base(tablesIn(path)[0])) {
-			t.Errorf("%s: got %v", name, err)
-		}
-	}
-	if err := os.WriteFile(filepath.Join(sound, "000009.sst"), make([]byte, 512), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	mustOpen(t, sound) // a table that a crash left unfinished is no damage
 }

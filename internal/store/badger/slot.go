@@ -46,7 +46,7 @@ func (s *Store) withSlot(id record.ID, use func(*slot) error) error {
 			value, err := readRecord(txn, id)
 			if value == absent && s.damaged.mayHide(id) {
 				err = fmt.Errorf("%w, and may hold record %s; %s", s.damaged.err(), id, moveAdvice)
-			} else if err == nil && len(s.damaged) > 0 {
+			} else if err == nil && s.knownDamage() != nil {
 				err = checkNotSuperseded(txn, id)
 			}
 			if err != nil {

@@ -1,7 +1,6 @@
 package badger
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -23,7 +22,10 @@ func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
 		return ctx.Err()
 	}
 	return s.withView(func(v view) error {
-		damage := cmp.Or(s.lateDamage(), s.findDamage(guardsSnapshot))
+		damage := s.knownDamage()
+		if damage == nil {
+			damage = s.findDamage(guardsSnapshot)
+		}
 		if v.suspect = damage != nil; v.suspect && !errors.Is(damage, store.ErrDamaged) {
 			return damage
 		}

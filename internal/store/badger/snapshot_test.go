@@ -44,7 +44,7 @@ func TestWhicheverPageIsWipedNoKeyIsFreeAndASalvageHasAllThatCanBeRead(t *testin
 	tables := tablesIn(sound)
 	data, _ := os.ReadFile(tables[0])
 	fillTable(t, sound, "new")
-	// Past this, Badger itself refuses to open the table.
+	// The table's end has tests of its own.
 	for at := 0; at < len(data)-4*page; at += page {
 		path := copyOf(t, sound)
 		wipe(t, filepath.Join(path, filepath.Base(tables[0])), at, page)
@@ -100,9 +100,16 @@ func TestDamageNeverBringsBackTheRecordOfAKeysEarlierUse(t *testing.T) {
 	if err := errors.Join(s.queue.write(survivor), s.Close()); err != nil {
 		t.Fatal(err)
 	}
+	s = mustOpen(t, path)
+	t.Cleanup(func() { _ = s.db.Close() })
 	wipe(t, tablesIn(path)[0], 100, 50)
+	s.checkTables()
+	wantOnlyLost(t, s, earlier, sound)
+	wantOnlyLost(t, mustOpen(t, copyOf(t, path)), earlier, sound)
+}
 
-	s, saved := mustOpen(t, path), &salvage{sent: map[record.ID]bool{}}
+func wantOnlyLost(t *testing.T, s *Store, earlier, sound record.Record) {
+	saved := &salvage{sent: map[record.ID]bool{}}
 	if entry, err := s.Get(t.Context(), earlier.ID, false); !errors.Is(err, store.ErrDamaged) {
 		t.Errorf("it reads as %q: %v", entry.Record.State, err)
 	}

@@ -26,7 +26,7 @@ func (s *Store) withView(use func(view) error) error {
 		s.mu.Lock()
 		timestamp := s.committed.Load()
 		s.readers[timestamp]++
-		v := view{dir: s.dir, records: int64(len(s.pending.records)), suspect: len(s.damaged) > 0}
+		v := view{dir: s.dir, records: int64(len(s.pending.records)), suspect: s.knownDamage() != nil}
 		for _, pending := range s.pending.records {
 			v.pending = append(v.pending, pending.Record)
 		}
