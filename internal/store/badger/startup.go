@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
@@ -44,11 +45,12 @@ func scrubUnopened(opts badger.Options) (damaged damagedTables, err error) {
 	}
 	for _, id := range ids {
 		path := table.NewFilename(id, opts.Dir)
-		if span, err := readRange(path, id); err == nil && !guardsKeys(span) {
+		span, rangeErr := readRange(path, id)
+		if rangeErr == nil && !guardsKeys(span) {
 			continue
 		}
 		switch read, err := readTable(path, id); {
-		case errors.Is(err, store.ErrDamaged), err == nil && len(read.Biggest()) <= timestampSize:
+		case errors.Is(err, store.ErrDamaged), err == nil && rangeErr != nil && hidesWitnesses(read.Biggest()):
 			return nil, fmt.Errorf("%w: the end of table %s cannot be read", store.ErrDamaged, filepath.Base(path))
 		case err != nil:
 			return nil, err
@@ -58,6 +60,10 @@ func scrubUnopened(opts badger.Options) (damaged damagedTables, err error) {
 	}
 	return damaged, nil
 }
+
+// hidesWitnesses reports whether a range that ends at this doubtful key may leave
+// out witnesses. They are what shows that the rest of the table is missing.
+func hidesWitnesses(last []byte) bool { return len(last) <= timestampSize || last[0] <= witnessPrefix }
 
 // listedTables leaves out the unfinished tables of a crash, which Badger deletes.
 func listedTables(opts badger.Options) ([]uint64, error) {
@@ -79,6 +85,7 @@ func readRange(path string, id uint64) (span badger.TableInfo, err error) {
 		return span, err
 	}
 	defer func() { _ = file.Close(-1) }()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // an unreadable sector is a fault in a map
 	err = catching(func() error {
 		read, err := table.OpenInMemoryTable(file.Data, id, &table.Options{ChkMode: options.OnBlockRead})
 		if err == nil {
