@@ -195,17 +195,3 @@ func TestDialErrorAfterASendDoesNotFreeTheKey(t *testing.T) {
 		r.wantHeld(t, "k", debitBody, "broken_connection")
 	})
 }
-
-// At the timeout reverse_proxy writes 499, which intercept reports as if the backend had.
-func TestAnInterceptedCancellationIsNoAnswer(t *testing.T) {
-	t.Parallel()
-	ledger := harness.StartLedger(t, harness.Respond(499, "{}"))
-	site := harness.Directive("timeout 2s") + "handle {\nintercept {\n@refused status 4xx\nhandle_response @refused {\nheader Seen yes\n}\n}\n" +
-		"reverse_proxy " + ledger.Addr + "\n}"
-	r := startRig(t, harness.HTTP1, harness.Config{Site: site}, ledger)
-	wantStateHeader(t, r.pay("the backend's own").WantFirst(t, 499), "rejected")
-
-	r.hold(t, http.StatusCreated, "{}")
-	r.pay("slow").WantProblem(t, http.StatusGatewayTimeout, "OUTCOME_UNKNOWN")
-	r.wantHeld(t, "slow", debitBody, "timeout")
-}

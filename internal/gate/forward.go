@@ -164,9 +164,13 @@ func (c *call) overflow() (http.ResponseWriter, error) {
 	if c.overflowed {
 		return nil, errTimeout
 	}
+	trail := c.host.Trail(nil)
+	if c.answerIsCaddys(trail) {
+		return nil, errUnanswered
+	}
 	c.overflowed = true
 	open := c.takeAnswer()
-	state := c.record(c.judgeAnswer(c.host.Trail(nil), false))
+	state := c.record(c.judgeAnswer(trail, false))
 	if !open {
 		return nil, errTimeout
 	}

@@ -37,9 +37,7 @@ func released(err error) ending {
 func (c *call) judge(err error) ending {
 	journey, trail := c.guard.soFar(), c.host.Trail(err)
 	answer, cancelled := &c.capture.answer, context.Cause(c.ctx)
-	// Whatever was written then is Caddy's own. It can be cancelled from outside:
-	// over HTTP/3, a shared dial ends with the request that began it.
-	if err == nil && trail.Unanswered && (journey.sent || cmp.Or(trail.Status, answer.Status) == statusCancelled) {
+	if err == nil && c.answerIsCaddys(trail) {
 		err = cmp.Or(cancelled, errUnanswered)
 	}
 	failure := cmp.Or(err, cancelled)
@@ -80,6 +78,14 @@ func (c *call) judge(err error) ending {
 		return unknown(record.CauseCutBody, err)
 	}
 	return c.judgeAnswer(trail, err == nil)
+}
+
+// answerIsCaddys reports whether what was written only stands in for a call that
+// failed. A cancellation can come from outside: over HTTP/3, a shared dial ends
+// with the request that began it.
+func (c *call) answerIsCaddys(trail Trail) bool {
+	return trail.Unanswered &&
+		(c.guard.soFar().sent || c.ctx.Err() != nil || cmp.Or(trail.Status, c.capture.answer.Status) == statusCancelled)
 }
 
 // refusedByInnerGate reports whether a second handler's verify stopped the
