@@ -53,7 +53,8 @@ func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	place, value := bytes.Index(table, placeKey(paid.ID)), bytes.Index(table, recordKey(paid.Revision))
+	value := bytes.Index(table, recordKey(paid.Revision))
+	place := bytes.LastIndex(table[:value], placeKey(paid.ID)) // an earlier index key can end in the same bytes
 	for _, at := range []int{place, place + 3, place + idSize, place + 40, value + 8, value + 90, bytes.Index(table, response)} {
 		damaged := t.TempDir()
 		if err := os.CopyFS(damaged, os.DirFS(sound)); err != nil {
