@@ -26,11 +26,7 @@ func mustOpen(t *testing.T, path string) *Store {
 
 func confirm(t *testing.T, s *Store, key string, response []byte) record.Record {
 	r := storetest.Finished(storetest.Pending(key), record.OutcomeConfirmed, true)
-	stored, err := s.Swap(t.Context(), store.Change{Record: r, Response: response})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return stored
+	return mustSwap(t, s, store.Change{Record: r, Response: response})
 }
 
 func TestEveryCommitIsSynced(t *testing.T) {
@@ -48,7 +44,7 @@ func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
 	if err := s.Close(); err != nil {
 		t.Fatal(err)
 	}
-	tables, _ := filepath.Glob(filepath.Join(sound, "*.sst"))
+	tables := tablesIn(sound)
 	table, err := os.ReadFile(tables[0])
 	if err != nil {
 		t.Fatal(err)
@@ -56,10 +52,7 @@ func TestNoFlippedBitFreesAKeyOrChangesItsAnswer(t *testing.T) {
 	value := bytes.Index(table, recordKey(paid.Revision))
 	place := bytes.LastIndex(table[:value], placeKey(paid.ID)) // an earlier index key can end in the same bytes
 	for _, at := range []int{place, place + 3, place + idSize, place + 40, value + 8, value + 90, bytes.Index(table, response)} {
-		damaged := t.TempDir()
-		if err := os.CopyFS(damaged, os.DirFS(sound)); err != nil {
-			t.Fatal(err)
-		}
+		damaged := copyOf(t, sound)
 		flipped := bytes.Clone(table)
 		flipped[at] ^= 4
 		if err := os.WriteFile(filepath.Join(damaged, filepath.Base(tables[0])), flipped, 0o600); err != nil {
@@ -81,7 +74,9 @@ func TestAFileWithNoRecordIsDroppedAfterTheNextStart(t *testing.T) {
 	path, large := t.TempDir(), make([]byte, 2*maxInline)
 	s := mustOpen(t, path)
 	kept := confirm(t, s, "kept", large)
-	_ = s.Close() // first, since this start's own sweep may still be running
+	if err := s.Close(); err != nil { // first, since this start's own sweep may still be running
+		t.Fatal(err)
+	}
 	// The commit that would have brought the record is never made, as in a crash.
 	if _, err := s.placeResponse(record.ID{1}, 99, large); err != nil || len(responseFiles(path)) != 2 {
 		t.Fatal(responseFiles(path), err)
