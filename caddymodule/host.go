@@ -74,7 +74,8 @@ func (h *host) Trail(err error) (trail gate.Trail) {
 		trail.NoUpstream = failure.Err.Error() == noUpstreams
 	}
 	status, answered := h.replacer.Get(proxyStatus)
-	if trail.Unanswered = trail.Proxied && !answered; !answered {
+	trail.Unanswered = trail.Proxied && !answered
+	if !answered {
 		status, _ = h.replacer.Get(interceptStatus)
 	}
 	trail.Status, _ = status.(int)

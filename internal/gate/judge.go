@@ -62,7 +62,7 @@ func (c *call) judge(err error) ending {
 		return unknown(record.CauseCutBody, errors.New("the response ended early"))
 	case trail.Status != 0 && (journey.blocked || err != nil || answer.Status == 0):
 		return unknown(record.CauseReplaced, failure)
-	case journey.blocked || journey.sent && trail.Proxied && trail.Status == 0:
+	case journey.blocked || journey.sent && trail.Unanswered:
 		return unknown(record.CauseConnection, failure)
 	case err != nil || answer.Status == 0:
 		return unknown(record.CauseHandler, cmp.Or(err, errors.New("the handlers wrote no response")))

@@ -40,24 +40,25 @@ func guardsKeys(t badger.TableInfo) bool {
 // guardsSnapshot adds the tables with audit entries, whose loss no count would show.
 func guardsSnapshot(t badger.TableInfo) bool { return t.Left[0] <= auditPrefix || guardsKeys(t) }
 
-func scrub(db *badger.DB, matters func(badger.TableInfo) bool) (damaged damagedTables, failures error) {
-	for _, info := range db.Tables() {
+// findDamage names the first damaged table, or else those that could not be read.
+func (s *Store) findDamage(matters func(badger.TableInfo) bool) (failures error) {
+	for _, info := range s.db.Tables() {
 		if !matters(info) {
 			continue
 		}
-		path := table.NewFilename(info.ID, db.Opts().Dir)
+		path := table.NewFilename(info.ID, s.db.Opts().Dir)
 		read, err := readTable(path, info.ID)
 		switch {
 		case err == nil && catching(read.VerifyChecksum) == nil:
-		case !slices.ContainsFunc(db.Tables(), func(now badger.TableInfo) bool { return now.ID == info.ID }):
+		case !slices.ContainsFunc(s.db.Tables(), func(now badger.TableInfo) bool { return now.ID == info.ID }):
 			// A compaction has removed it meanwhile.
 		case err != nil:
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", path, err))
 		default:
-			damaged = append(damaged, read)
+			return damagedTables{read}.err()
 		}
 	}
-	return damaged, failures
+	return failures
 }
 
 // readTable copies the file, since a map of one that compaction removes is fatal to touch.
@@ -111,14 +112,6 @@ func (s *Store) eachInterval(do func()) {
 			do()
 		}
 	}
-}
-
-func (s *Store) findDamage(matters func(badger.TableInfo) bool) error {
-	damaged, err := scrub(s.db, matters)
-	if len(damaged) > 0 {
-		return damaged.err()
-	}
-	return err
 }
 
 // lateDamage returns the damage that has stopped writes since the start, if any.

@@ -26,9 +26,10 @@ func (s *Store) Snapshot(ctx context.Context, to store.Sink) error {
 		if damage == nil {
 			damage = s.findDamage(guardsSnapshot)
 		}
-		if v.suspect = damage != nil; v.suspect && !errors.Is(damage, store.ErrDamaged) {
+		if damage != nil && !errors.Is(damage, store.ErrDamaged) {
 			return damage
 		}
+		v.suspect = damage != nil
 		if err := to.Begin(s.revision.Load(), v.records); err != nil {
 			return err
 		}
