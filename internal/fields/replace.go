@@ -39,6 +39,14 @@ type edit struct {
 	text       []byte
 }
 
+// appendUnlessInside drops an edit that begins inside the one before it.
+func appendUnlessInside(edits []edit, next edit) []edit {
+	if len(edits) > 0 && next.start < edits[len(edits)-1].end {
+		return edits
+	}
+	return append(edits, next)
+}
+
 func shifted(edits []edit, by int) []edit {
 	for i := range edits {
 		edits[i].start += int64(by)
@@ -69,9 +77,7 @@ func editsOfBody(body []byte, media mediaType, values map[Path]Value) (edits []e
 		return nil
 	}
 	for _, place := range d.places(values) {
-		if len(edits) == 0 || place.start >= edits[len(edits)-1].end {
-			edits = append(edits, edit{place.start, place.end, place.value.AppendJSON(nil)})
-		}
+		edits = appendUnlessInside(edits, edit{place.start, place.end, place.value.AppendJSON(nil)})
 	}
 	return shifted(edits, len(body)-len(trimBOM(body)))
 }
@@ -86,9 +92,8 @@ func (d *Document) editsOfXML(body []byte, charsetLabel string, values map[Path]
 		return nil
 	}
 	for _, place := range d.places(values) {
-		overlaps := len(edits) > 0 && place.start < edits[len(edits)-1].end
-		if !overlaps && place.value.Kind != Composite && place.value.Kind != Null {
-			edits = append(edits, editOfXML(decoded.text, place))
+		if place.value.Kind != Composite && place.value.Kind != Null {
+			edits = appendUnlessInside(edits, editOfXML(decoded.text, place))
 		}
 	}
 	return decoded.encodeEdits(body, edits)
