@@ -12,6 +12,7 @@ import (
 	"github.com/caddyidempotency/caddy-idempotency/internal/lease"
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 	"github.com/caddyidempotency/caddy-idempotency/internal/response"
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
 )
 
 // lookup is how a look-up ended.
@@ -27,7 +28,7 @@ type lookup struct {
 func (r *reconciler) lookUp(ctx context.Context, ledger *Ledger, unknown *record.Record, finding *record.Finding) lookup {
 	target, err := renderURL(ledger.URL, unknown)
 	if err == nil {
-		err = r.checkUnshared(ctx, target, unknown.ID, anyState)
+		err = r.checkUnshared(ctx, target, unknown.ID, store.Query{})
 	}
 	var request *http.Request
 	if err == nil {
@@ -44,7 +45,7 @@ func (r *reconciler) lookUp(ctx context.Context, ledger *Ledger, unknown *record
 	end := lookup{endpoint: lease.Done, response: ledger.judge(unknown, found, finding)}
 	if finding.Outcome != record.OutcomeUnknown {
 		// The answer may be about a record that was claimed while it was fetched.
-		end.err = r.checkUnshared(ctx, target, unknown.ID, anyState)
+		end.err = r.checkUnshared(ctx, target, unknown.ID, store.Query{})
 	} else if found.Status >= http.StatusInternalServerError || found.Status == http.StatusTooManyRequests {
 		end.endpoint = lease.Failed
 	}

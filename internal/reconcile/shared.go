@@ -22,12 +22,13 @@ func (e sharedURLError) Error() string {
 	return fmt.Sprintf("no look-up is possible: record %s has the same URL, so the answer would be ambiguous", e.other)
 }
 
-// checkUnshared fails if another record in this state, in any namespace, has the same look-up URL.
+// checkUnshared fails if another record that a query selects, in any namespace, has the same look-up URL.
 // It reads the URL backwards through each namespace's template, to learn what to search for.
-func (r *reconciler) checkUnshared(ctx context.Context, target string, id record.ID, state record.State) error {
+func (r *reconciler) checkUnshared(ctx context.Context, target string, id record.ID, among store.Query) error {
 	for namespace, ledger := range r.ledgers {
+		among.Namespace, among.Limit = namespace, 32
 		err := eachReading(ctx, ledger.URL.Parts(), target, nil, func(values []record.Label) error {
-			return r.findOther(ctx, searches(store.Query{Namespace: namespace, State: state, Limit: 32}, values), func(other *record.Record) bool {
+			return r.findOther(ctx, searches(among, values), func(other *record.Record) bool {
 				theirs, _ := renderURL(ledger.URL, other)
 				return other.ID != id && theirs == target
 			})
@@ -39,9 +40,6 @@ func (r *reconciler) checkUnshared(ctx context.Context, target string, id record
 	return nil
 }
 
-// anyState is the state of a query for all records.
-const anyState record.State = ""
-
 // UnsettledSharer returns an unsettled record with the look-up URL that this one's labels give, or the zero id.
 // Without those labels, nothing would show that its look-up is ambiguous.
 func UnsettledSharer(ctx context.Context, e *engine.Engine, ledgers map[string]*Ledger, of *record.Record) (record.ID, error) {
@@ -51,15 +49,12 @@ func UnsettledSharer(ctx context.Context, e *engine.Engine, ledgers map[string]*
 	if without, _ := renderURL(ledgers[of.Namespace].URL, &unlabelled); without == target {
 		return record.ID{}, nil
 	}
-	for _, state := range []record.State{record.Queued, record.Pending, record.Unknown} {
-		err := r.checkUnshared(ctx, target, of.ID, state)
-		if shared, found := errors.AsType[sharedURLError](err); found {
-			return shared.other, nil
-		} else if err != nil {
-			return record.ID{}, err
-		}
+	// One query for all those states cannot miss a record that moves between them meanwhile.
+	err := r.checkUnshared(ctx, target, of.ID, store.Query{Unsettled: true})
+	if shared, found := errors.AsType[sharedURLError](err); found {
+		return shared.other, nil
 	}
-	return record.ID{}, nil
+	return record.ID{}, err
 }
 
 // eachReading visits every way to give the placeholders values that spell the text.

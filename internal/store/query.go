@@ -19,6 +19,8 @@ type Query struct {
 	State     record.State
 	Cause     record.Cause
 	Label     record.Label
+	// Unsettled leaves out the settled states.
+	Unsettled bool
 	// Caller may have no index, so a query with nothing else goes through the whole list.
 	Caller record.Digest
 	// Since and Until bound the creation time: Since <= created < Until.
@@ -58,10 +60,12 @@ func (q *Query) Matches(r *record.Record) bool {
 
 // MatchesKind reports whether the query can select records of this kind.
 func (q *Query) MatchesKind(namespace string, state record.State, cause record.Cause) bool {
-	return state.Listed() &&
-		(q.Namespace == "" || q.Namespace == namespace) &&
-		(q.State == "" || q.State == state) &&
-		(q.Cause == "" || q.Cause == cause)
+	return q.MatchesState(state) && (q.Namespace == "" || q.Namespace == namespace) && (q.Cause == "" || q.Cause == cause)
+}
+
+// MatchesState reports whether the query can select records in this state.
+func (q *Query) MatchesState(state record.State) bool {
+	return state.Listed() && (q.State == "" || q.State == state) && (!q.Unsettled || !state.Settled())
 }
 
 // Lister is the part of a [Store] that lists records.

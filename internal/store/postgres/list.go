@@ -115,7 +115,7 @@ func listStatement(query *store.Query, limit int) statement {
 		afterTime, afterID = roundUp(query.Since), ""
 	}
 	arguments := []any{
-		listedStates(query.State), columnText(query.Cause), columnText(query.Namespace),
+		listedStates(query), columnText(query.Cause), columnText(query.Namespace),
 		afterTime, afterID, upperBound(query.Until), limit,
 	}
 	var label string
@@ -134,13 +134,13 @@ func listStatement(query *store.Query, limit int) statement {
 
 // Namespaces implements [store.Store].
 func (s *Store) Namespaces(ctx context.Context) ([]string, error) {
-	return collect(ctx, s, statement{namespacesSQL, []any{listedStates("")}}, pgx.RowTo[string])
+	return collect(ctx, s, statement{namespacesSQL, []any{listedStates(&store.Query{})}}, pgx.RowTo[string])
 }
 
-// listedStates returns the states that a filter selects, where "" selects all that operators see.
-func listedStates(filter record.State) (states []string) {
+// listedStates returns the states that a query selects.
+func listedStates(query *store.Query) (states []string) {
 	for _, state := range record.States {
-		if filter == "" || filter == state {
+		if query.MatchesState(state) {
 			states = append(states, string(state))
 		}
 	}

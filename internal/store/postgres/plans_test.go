@@ -137,7 +137,7 @@ func TestLargeTable(t *testing.T) {
 		"erasing labels":        {eraseAuditSQL, []any{ids}},
 		"adding usage":          {addUsageSQL, []any{ids, ids, []int64{1}, []int64{1}, []int64{1}}},
 		"Usage":                 {usageSQL, []any{ids}},
-		"Namespaces":            {namespacesSQL, []any{listedStates("")}},
+		"Namespaces":            {namespacesSQL, []any{listedStates(&store.Query{})}},
 		"Due timers":            dueStatement(record.Queue{Kind: record.Timers}, now, 10),
 		"Due look-ups":          dueStatement(record.Queue{Kind: record.Lookups, Namespace: "default"}, now, 10),
 		"Due in a long queue":   dueStatement(record.Queue{Kind: record.Deliveries, Namespace: "default"}, now, 10),

@@ -76,7 +76,11 @@ func testList(f *fixture) {
 	filters := []func(*store.Query){
 		func(q *store.Query) { q.Key = pick(random, someKeys...) },
 		func(q *store.Query) { q.Namespace = pick(random, someNamespaces...) },
-		func(q *store.Query) { q.State = pick(random, record.States...) },
+		func(q *store.Query) {
+			if q.Unsettled = random.IntN(3) == 0; !q.Unsettled {
+				q.State = pick(random, record.States...)
+			}
+		},
 		func(q *store.Query) { q.Cause = pick(random, someCauses...) },
 		func(q *store.Query) { q.Label = pick(random, someLabels...) },
 		func(q *store.Query) { q.Caller = pick(random, someCallers...) },
