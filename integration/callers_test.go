@@ -203,13 +203,6 @@ func TestUniqueKeysStopAKeyUnderAnyOtherCredential(t *testing.T) {
 	r.wantExecutions(t, "raced", 1)
 }
 
-func mustRun(t testing.TB, p *harness.Proxy, config harness.Config) {
-	t.Helper()
-	if err := p.Run(config); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func mustReload(t testing.TB, p *harness.Proxy, config harness.Config) {
 	t.Helper()
 	if err := p.Reload(config); err != nil {

@@ -26,7 +26,7 @@ func TestACompactionThatDoesNotFitWaitsForRoom(t *testing.T) {
 		if p.Stop(); table == 9 {
 			disk.leave(6)
 		}
-		mustRun(t, p, config)
+		p.MustRun(config)
 	}
 	harness.Eventually(t, "the compaction waits", func() bool { return strings.Contains(p.Log(), "no room for the rest of a compaction") })
 	p.Client.Post("first", "1").WantReplayOf(t, first)
@@ -34,7 +34,7 @@ func TestACompactionThatDoesNotFitWaitsForRoom(t *testing.T) {
 
 	p.Stop()
 	disk.leave(100)
-	mustRun(t, p, config)
+	p.MustRun(config)
 	p.Client.Post("first", "1").WantReplayOf(t, first)
 	p.Client.Post("new", "1").WantFirst(t, http.StatusCreated)
 	if confirmed := p.Counts()["confirmed"]; confirmed != 162 || strings.Contains(p.Log(), "SIGBUS") {
@@ -52,7 +52,7 @@ func TestCompactGivesUpRatherThanFillTheDisk(t *testing.T) {
 	d.Stop()
 	disk.leave(32)
 	config.App = "encryption_key " + newerSealKey
-	mustRun(t, d.Proxy, config)
+	d.Proxy.MustRun(config)
 
 	d.cli("compact").fails(t, "to write the records again")
 	d.Client.Post("new", "1").WantFirst(t, http.StatusCreated)

@@ -36,8 +36,10 @@ func (d smallDisk) config(ledger *harness.Ledger, minFree string) harness.Config
 }
 
 // leave fills the disk with another file, up to so many free mebibytes.
-func (d smallDisk) leave(mebibytes int64) {
-	path := filepath.Join(d.dir, "ballast")
+func (d smallDisk) leave(mebibytes int64) { d.fillWith("ballast", mebibytes) }
+
+func (d smallDisk) fillWith(name string, mebibytes int64) {
+	path := filepath.Join(d.dir, name)
 	_ = os.Remove(path)
 	var disk syscall.Statfs_t
 	if err := syscall.Statfs(d.dir, &disk); err != nil {
@@ -78,6 +80,24 @@ func TestAFullDiskRefusesNewKeysAndRecovers(t *testing.T) {
 	p.Client.Post("before", "1").WantReplayOf(t, first)
 	disk.leave(64)
 	harness.Eventually(t, "new keys are taken again", func() bool { return p.Client.Post("new", "1").Status == http.StatusCreated })
+}
+
+func TestWhatAKillLeftOfACompactionDoesNotBlockTheStart(t *testing.T) {
+	disk, ledger := mountSmallDisk(t, 64), harness.StartLedger(t, nil)
+	config := disk.config(ledger, "8MiB")
+	p := harness.Start(t, config)
+	first := p.Client.Post("before", "1").WantFirst(t, http.StatusCreated)
+
+	for _, left := range []string{"store/000099.sst", "store/compact-building/000001.sst"} {
+		p.Kill()
+		if err := os.MkdirAll(filepath.Dir(filepath.Join(disk.dir, left)), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		disk.fillWith(left, 0)
+		p.MustRun(config)
+		p.Client.Post("before", "1").WantReplayOf(t, first)
+		p.Client.Post(left, "1").WantFirst(t, http.StatusCreated)
+	}
 }
 
 func TestAResultThatMeetsAFullDiskIsGivenAndWrittenLater(t *testing.T) {

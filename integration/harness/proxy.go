@@ -150,7 +150,13 @@ func (p *Proxy) signal(signal syscall.Signal) {
 func (p *Proxy) Restart() {
 	p.t.Helper()
 	p.Kill()
-	if err := p.Run(p.config); err != nil {
+	p.MustRun(p.config)
+}
+
+// MustRun is Run for a config that must start.
+func (p *Proxy) MustRun(config Config) {
+	p.t.Helper()
+	if err := p.Run(config); err != nil {
 		p.t.Fatal(err)
 	}
 }

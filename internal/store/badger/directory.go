@@ -97,10 +97,14 @@ func (d *directory) prepareShadow() (err error) {
 }
 
 func (d *directory) prepare(path string) (err error) {
-	if err := checkRoomToOpen(path); err != nil {
+	if err := checkFormat(path); err != nil {
 		return err
 	}
-	if err := checkFormat(path); err != nil {
+	// What a kill has left may be all that fills the disk.
+	if err := errors.Join(files.RemoveLeftovers(path), files.RemoveUnlistedTables(badgerOptions(path, zap.NewNop()))); err != nil {
+		return withAdvice(err)
+	}
+	if err := checkRoomToOpen(path); err != nil {
 		return err
 	}
 	if d.lastCommit, err = os.OpenFile(filepath.Join(path, lastCommitFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
@@ -115,7 +119,7 @@ func (d *directory) prepare(path string) (err error) {
 	if err := os.MkdirAll(filepath.Join(path, blobsDir), 0o700); err != nil {
 		return err
 	}
-	return errors.Join(files.RemoveLeftovers(path), files.SyncDir(path))
+	return files.SyncDir(path)
 }
 
 func checkFormat(path string) error {

@@ -29,12 +29,29 @@ func TestAnOpenFinishesAReplacementFromAnyStep(t *testing.T) {
 		}[:steps] {
 			must(t, step())
 		}
+		must(t, RemoveUnlistedTables(badger.DefaultOptions(dir)))
 		want := 7
 		if steps == 0 {
 			want = 30
 		}
 		if !Exists(dir) || countKeys(mustOpen(t, dir, nil)) != want || isBeingReplaced(dir) {
 			t.Errorf("after %d steps, the directory does not open with %d keys", steps, want)
+		}
+	}
+}
+
+func TestUnlistedTablesGoOnlyIfTheManifestFitsTheDirectory(t *testing.T) {
+	for _, missing := range []string{"", "000001.sst", badger.ManifestFilename} {
+		dir := t.TempDir()
+		fill(t, dir, 0, 10)
+		unlisted := filepath.Join(dir, "000099.sst")
+		must(t, os.WriteFile(unlisted, []byte("half a table"), 0o600))
+		if missing != "" {
+			must(t, os.Remove(filepath.Join(dir, missing)))
+		}
+		must(t, RemoveUnlistedTables(badger.DefaultOptions(dir)))
+		if kept := exists(unlisted); kept != (missing != "") || missing == "" && countKeys(mustOpen(t, dir, nil)) != 10 {
+			t.Errorf("without %q, the unlisted table was kept: %v", missing, kept)
 		}
 	}
 }

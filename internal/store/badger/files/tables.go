@@ -95,6 +95,30 @@ func listedTables(opts badger.Options) ([]uint64, error) {
 	return slices.Sorted(maps.Keys(manifest.Tables)), err
 }
 
+// RemoveUnlistedTables deletes the tables of a compaction that a kill cut short. Badger would too, but only
+// after it has written to the disk. Like Badger, it trusts the manifest only if every listed table is there.
+func RemoveUnlistedTables(opts badger.Options) error {
+	if !Exists(opts.Dir) || isBeingReplaced(opts.Dir) {
+		return nil
+	}
+	listed, errListed := listedTables(opts)
+	present, err := tablesIn(opts.Dir)
+	if err = errors.Join(errListed, err); err != nil {
+		return err
+	}
+	unlisted := slices.DeleteFunc(slices.Clone(present), func(id uint64) bool {
+		_, isListed := slices.BinarySearch(listed, id)
+		return isListed
+	})
+	if len(present)-len(unlisted) < len(listed) {
+		return nil
+	}
+	for _, id := range unlisted {
+		err = errors.Join(err, os.Remove(table.NewFilename(id, opts.Dir)))
+	}
+	return err
+}
+
 // readInfo reads only a table's index and last block, and checks both.
 func readInfo(path string, id uint64) (span badger.TableInfo, err error) {
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
