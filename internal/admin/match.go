@@ -71,6 +71,7 @@ func (s Service) Match(ctx context.Context, file io.Reader, query statement.Quer
 	if query.Label != "" {
 		query.Label = s.labelName(query.Label, query.Namespace)
 	}
+	query.Linked = s.linkedNamespaces(query.Namespace)
 	_, counted, err := s.Engine.Health(ctx)
 	if err != nil {
 		return nil, err
@@ -84,6 +85,19 @@ func (s Service) Match(ctx context.Context, file io.Reader, query statement.Quer
 	}
 	defer matching.Release(1)
 	return statement.Match(ctx, file, query, s.Engine, stored, cmp.Or(progress, new(statement.Progress)))
+}
+
+// linkedNamespaces returns the namespaces that this one lists in previous, and those that list it.
+func (s Service) linkedNamespaces(name string) (linked []string) {
+	for other, namespace := range s.Engine.Namespaces {
+		if other == name {
+			linked = append(linked, namespace.Successors...)
+		} else if slices.Contains(namespace.Successors, name) {
+			linked = append(linked, other)
+		}
+	}
+	slices.Sort(linked)
+	return slices.Compact(linked)
 }
 
 // Applied is what became of a match's decisions.

@@ -1,6 +1,9 @@
 package record
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Resolve is an operator's decision about the record at Version.
 type Resolve struct {
@@ -57,6 +60,11 @@ type Erase struct {
 	Actor, Reason string
 	// Sharer is an unsettled record whose look-up these labels show to be ambiguous, if there is one.
 	Sharer ID
+}
+
+// WasErased reports whether the record's history shows an erasure.
+func (r *Record) WasErased() bool {
+	return slices.ContainsFunc(r.History, func(entry Entry) bool { return entry.Event == eventErased })
 }
 
 func (e Erase) apply(r *Result, at *Moment) {

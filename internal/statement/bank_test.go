@@ -1,8 +1,11 @@
 package statement
 
 import (
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 )
 
 func TestRowsThatAreNoPayments(t *testing.T) {
@@ -52,4 +55,69 @@ func TestOneChangedRowCannotStandForTwoConfirmedRecords(t *testing.T) {
 	want(t, b, "ref\n1.23457E+11\nlast\n", query(), "absent[a]"+ambiguous)
 	want(t, b, "ref\n1.23457E+11\n1.23457E+11\nlast\n", query(), "absent[a!]"+ambiguous)
 	want(t, booksOf("unknown a", "confirmed 042", "confirmed 42", "confirmed last"), "ref\n42\nlast\n", query(), "absent[a] ambiguous[042 42]")
+}
+
+func TestARecordNamedInARowWhoseColumnsHaveMovedIsNotReleased(t *testing.T) {
+	b := booksOf("confirmed first", "unknown pay-2", "confirmed last")
+	const head = "payee,ref,status,note\nAnn,first,booked,\nBob,last,booked,\n"
+	booked := query(Condition{"status", "booked"})
+	for _, c := range []struct {
+		rows   string
+		query  Query
+		wanted string
+	}{
+		{"Smith, John,pay-2,booked,\n", query(), "unrecorded[John] ambiguous[pay-2]"},
+		{"Smith, John,pay-2,booked,\n", booked, "ambiguous[pay-2]"},
+		{"Cy,pay-2,very, booked,\n", booked, "ambiguous[pay-2]"},
+		{"\nday,amount,state,our ref\n4 Jan,20,booked,pay-2\n", query(), "unrecorded[amount 20] ambiguous[pay-2]"},
+		{"Cy,bank-77,booked,Payment pay-2.\n", query(), "unrecorded[bank-77] ambiguous[pay-2]"},
+		{"Cy,pay-2,failed,pay-2 was declined,\n", booked, "absent[pay-2!]"},
+		{"Cy,last,failed,pay-2\n", booked, "absent[pay-2!]"},
+	} {
+		want(t, b, head+c.rows, c.query, c.wanted)
+	}
+}
+
+func TestAConditionInAnotherCodePageReleasesNothing(t *testing.T) {
+	b := booksOf("confirmed first", "unknown pay-2", "confirmed last")
+	paid := query(Condition{"status", "pago"}, Condition{"status", "em análise"}, Condition{"status", "оплачен"})
+	for status, wanted := range map[string]string{
+		"em análise": "confirm[pay-2]", "em an\xe1lise": "ambiguous[pay-2]", "em anÃ¡lise": "ambiguous[pay-2]", "em an?lise": "ambiguous[pay-2]",
+		"\xee\xef\xeb\xe0\xf7\xe5\xed": "ambiguous[pay-2]", "n\xe3o pago": "absent[pay-2!]", "отклонён": "absent[pay-2!]",
+	} {
+		want(t, b, "ref;status\nfirst;pago\npay-2;"+status+"\nlast;pago\n", paid, wanted)
+	}
+}
+
+func TestARowOfAnotherOperationConfirmsNothing(t *testing.T) {
+	b := booksOf("confirmed bet-1", "unknown bet-1")
+	b[0].Namespace = "other"
+	const file = "ref,type\nbet-1,debit\n"
+	want(t, b, file, query(), "confirm[bet-1]")
+
+	renamed := query()
+	renamed.Linked = []string{"other"}
+	want(t, b, file, renamed, "ambiguous[bet-1]")
+
+	link := record.Link{ID: b[0].ID, Namespace: "other", Key: "bet-1"}
+	b[1].CancelledBy = &link
+	want(t, b, file, query(), "ambiguous[bet-1]")
+	b[1].CancelledBy, b[1].Relations = nil, []record.Relation{{Kind: record.Cancels, Link: link}}
+	want(t, b, file, query(), "ambiguous[bet-1]")
+	want(t, b, file, query(Condition{"type", "debit"}), "ambiguous[bet-1]")
+	want(t, b, file+"bet-1,rollback\n", query(Condition{"type", "rollback"}), "confirm[bet-1]")
+	b[0].State = record.Cancelled
+	want(t, b, file, query(), "confirm[bet-1]")
+}
+
+func TestTheRowOfAnErasedRecordConfirmsNothing(t *testing.T) {
+	b, byOrder := booksOf("confirmed erased", "unknown o-1"), query()
+	b[0], byOrder.Label = record.Step(b[0], record.Erase{Actor: "ana"}, record.Moment{Now: start}).Record, "order"
+	for file, wanted := range map[string]string{
+		"ref\no-1\n": "ambiguous[erased o-1]", "ref\no-1\no-2\n": "confirm[o-1] unrecorded[o-2] ambiguous[erased]",
+	} {
+		if report, err := Match(t.Context(), strings.NewReader(file), byOrder, b, 0, new(Progress)); err != nil || lists(report) != wanted {
+			t.Errorf("%q: got %s, %v", file, lists(report), err)
+		}
+	}
 }

@@ -52,11 +52,15 @@ func likenesses(text string) []string {
 	return forms
 }
 
-// nearlyEqual reports whether two values differ only as "booked" and "Booked." do, or 1 and 1.00.
-func nearlyEqual(a, b string) bool {
+// nearlyEqual reports whether a cell differs from a value only as "Booked." does from "booked", or 1.00 from 1, or by its code page.
+func nearlyEqual(wanted, cell string) bool {
+	isASCII := !strings.ContainsFunc(wanted, func(c rune) bool { return c > unicode.MaxASCII })
+	if !isASCII && outline(wanted) == outline(cell) && (outline(cell) != "" || strings.ContainsAny(cell, "?\ufffd")) {
+		return true
+	}
 	const marks = ".,;:!*"
-	forms := likenesses(strings.Trim(a, marks))
-	return slices.ContainsFunc(likenesses(strings.Trim(b, marks)), func(form string) bool { return slices.Contains(forms, form) })
+	forms := likenesses(strings.Trim(wanted, marks))
+	return slices.ContainsFunc(likenesses(strings.Trim(cell, marks)), func(form string) bool { return slices.Contains(forms, form) })
 }
 
 // outline is a looser likeness: only the letters and digits of ASCII, with no zeros at the start of a number.

@@ -75,7 +75,9 @@ func (in *reading) read(row *sheet.Row) {
 	fits, unclear := in.fits(row)
 	// A quote that opens by mistake takes the next rows into its cell.
 	if blank || row.Short && (fits || unclear) || slices.ContainsFunc(row.Cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
-		defer in.searchCells(row, here)
+		defer in.doubtNamed(row, here)
+	} else {
+		defer in.noteNamed(row, text, here)
 	}
 	switch {
 	case row.Overflows:
@@ -107,11 +109,14 @@ func (in *reading) read(row *sheet.Row) {
 }
 
 // fits reports whether a row meets the conditions. If not, unclear says that
-// it fails only on values that are empty, cut short, or nearly as wanted.
+// it fails only on values that are empty, cut short, nearly as wanted, or in a later cell of a row with too many.
 func (in *reading) fits(row *sheet.Row) (fits, unclear bool) {
 	for at := 1; at < len(in.columns); at++ {
 		value := clean(row.Values[at])
-		if slices.ContainsFunc(in.wanted[at], func(wanted string) bool { return strings.EqualFold(wanted, value) }) {
+		isWanted := func(cell string) bool {
+			return slices.ContainsFunc(in.wanted[at], func(wanted string) bool { return strings.EqualFold(wanted, clean(cell)) })
+		}
+		if isWanted(value) {
 			continue
 		}
 		if in.Rows == 0 && len(in.samples) < 5 {
@@ -119,7 +124,8 @@ func (in *reading) fits(row *sheet.Row) (fits, unclear bool) {
 			slices.Sort(in.samples)
 			in.samples = slices.Compact(in.samples)
 		}
-		unclear = value == "" || row.Cut(at) || slices.ContainsFunc(in.wanted[at], func(wanted string) bool { return nearlyEqual(wanted, value) })
+		unclear = value == "" || row.Cut(at) || row.Long && slices.ContainsFunc(row.Cells[row.Place(at):], isWanted) ||
+			slices.ContainsFunc(in.wanted[at], func(wanted string) bool { return nearlyEqual(wanted, value) })
 		if !unclear {
 			return false, false
 		}
@@ -145,25 +151,13 @@ func (in *reading) count(text string, here place, row *sheet.Row) {
 }
 
 // mention notes a reference in a row that does not count for it.
-func (in *reading) mention(text string, here place, why reason) {
+func (r *Report) mention(text string, here place, why reason) {
 	if text == "" {
 		return
 	}
-	if ref := in.add(text); ref.doubt == noReason || ref.doubt == leftOut {
+	if ref := r.add(text); ref.doubt == noReason || ref.doubt == leftOut {
 		if ref.doubt = why; ref.rows == 0 {
 			ref.place = here
-		}
-	}
-}
-
-// searchCells looks for the references of unknown records all over a row whose columns cannot be trusted.
-func (in *reading) searchCells(row *sheet.Row, here place) {
-	for _, cell := range row.Cells {
-		in.mention(in.unknown[strings.ToLower(clean(cell))], here, otherColumn)
-		if _, isNumber := valueOf(cell); !isNumber {
-			for word := range words(cell) {
-				in.mention(in.unknown[strings.ToLower(clean(strings.TrimRight(word, ".")))], here, otherColumn)
-			}
 		}
 	}
 }

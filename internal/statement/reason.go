@@ -19,6 +19,8 @@ const (
 	paymentBlank
 	recordBlank
 	shared
+	sharedWithRelated
+	mayBeErased
 	changed
 	rounded
 	cut
@@ -34,26 +36,28 @@ const (
 
 // explanations may quote the row's reference.
 var explanations = [...]string{
-	leftOut:          "only a row that where leaves out has it",
-	conditionUnclear: "in a column that where reads, its row has a value that is empty, cut short or only nearly equal",
-	cellsSlipped:     "it is in a row with more cells than the header, so the columns cannot be trusted",
-	rowBlank:         "the row has no reference",
-	paymentBlank:     "the row has no reference, and may be a payment that has lost it",
-	otherColumn:      "a row has it outside the reference's column",
-	inTotals:         "its row looks like a line of totals",
-	tooFewRows:       "the statement has too few changed references to stand for the confirmed records that are ambiguous, so it is not whole",
-	recordBlank:      "the record has no such label",
-	shared:           "several records have this reference",
-	changed:          "the statement has %.80q, which may be this reference with its case, spacing, zeros or format changed",
-	rounded:          "the statement has %.80q, which may be this reference rounded",
-	cut:              "the statement has %.80q, which may be this reference cut short",
-	unended:          "the file stops at %.80q with no line end, which may be this reference cut short",
-	resembles:        "the row may stand for a record with a similar reference",
-	lostDigits:       "a spreadsheet has turned the reference into a number: export the column as text",
-	running:          "it is being sent again",
-	notWhole:         "the statement lacks confirmed records, so it is not whole",
-	mayBeBlank:       "it may be one of the payments that have lost their reference",
-	unproven:         "the statement has no confirmed record that was made after this one was last sent, so it may end too early",
+	leftOut:           "only a row that where leaves out has it",
+	conditionUnclear:  "in a column that where reads, its row has a value that is empty, cut short or only nearly equal",
+	cellsSlipped:      "it is in a row with more cells than the header, so the columns cannot be trusted",
+	rowBlank:          "the row has no reference",
+	paymentBlank:      "the row has no reference, and may be a payment that has lost it",
+	otherColumn:       "a row has it outside the reference's column",
+	inTotals:          "its row looks like a line of totals",
+	tooFewRows:        "the statement has too few changed references to stand for the confirmed records that are ambiguous, so it is not whole",
+	recordBlank:       "the record has no such label",
+	shared:            "several records have this reference",
+	sharedWithRelated: "a related operation has this reference too: have where pick this operation's rows",
+	mayBeErased:       "the row may be that of a confirmed record whose label was erased",
+	changed:           "the statement has %.80q, which may be this reference with its case, spacing, zeros or format changed",
+	rounded:           "the statement has %.80q, which may be this reference rounded",
+	cut:               "the statement has %.80q, which may be this reference cut short",
+	unended:           "the file stops at %.80q with no line end, which may be this reference cut short",
+	resembles:         "the row may stand for a record with a similar reference",
+	lostDigits:        "a spreadsheet has turned the reference into a number: export the column as text",
+	running:           "it is being sent again",
+	notWhole:          "the statement lacks confirmed records, so it is not whole",
+	mayBeBlank:        "it may be one of the payments that have lost their reference",
+	unproven:          "the statement has no confirmed record that was made after this one was last sent, so it may end too early",
 }
 
 func (why reason) explain(row string) string {

@@ -27,10 +27,12 @@ type scan struct {
 	*Report
 	from     store.Lister
 	progress *Progress
+	// related has the related operations of the period's unknown records, by their place in records.
+	related map[int][]record.Link
 }
 
 func (s *scan) each(ctx context.Context, query store.Query, visit func(*record.Record) error) error {
-	query.Namespace, query.Limit = s.query.Namespace, cmp.Or(query.Limit, pageSize)
+	query.Namespace, query.Limit = cmp.Or(query.Namespace, s.query.Namespace), cmp.Or(query.Limit, pageSize)
 	var r record.Record
 	var err error
 	for r, err = range store.All(ctx, s.from, query) {
@@ -53,7 +55,7 @@ func (s *scan) referenceOf(r *record.Record) string {
 }
 
 func (s *scan) isInPeriod(r *record.Record) bool {
-	return !r.CreatedAt.Before(s.query.Since) && r.CreatedAt.Before(s.query.Until)
+	return r.Namespace == s.query.Namespace && !r.CreatedAt.Before(s.query.Since) && r.CreatedAt.Before(s.query.Until)
 }
 
 func (s *scan) keep(r *record.Record) {
@@ -98,6 +100,11 @@ func (s *scan) readUnknown(ctx context.Context) (map[string]string, error) {
 func (s *scan) readPeriod(ctx context.Context, stored int64) error {
 	s.records = make([]summary, 0, min(stored+pageSize, int64(len(s.refs)+len(s.refs)/10)))
 	return s.each(ctx, store.Query{Since: s.query.Since, Until: s.query.Until}, func(r *record.Record) error {
+		if links := r.Links(); r.State == record.Unknown && links != nil {
+			s.related[len(s.records)] = links
+		} else if r.State == record.Confirmed && s.referenceOf(r) == "" && r.WasErased() {
+			s.erased++
+		}
 		if s.keep(r); len(s.records) > MaxRecords {
 			return errTooManyRecords
 		}
@@ -130,10 +137,34 @@ func (s *scan) readOtherTimes(ctx context.Context, stored int64) error {
 		s.countOther(r, s.referenceOf(r))
 		return nil
 	}
-	if err := s.each(ctx, store.Query{Until: s.query.Since}, count); err != nil {
-		return err
+	queries := []store.Query{{Until: s.query.Since}, {Since: s.query.Until}}
+	for _, namespace := range s.query.Linked {
+		queries = append(queries, store.Query{Namespace: namespace})
 	}
-	return s.each(ctx, store.Query{Since: s.query.Until}, count)
+	for _, query := range queries {
+		if err := s.each(ctx, query, count); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readRelated finds the unknown records whose row may be that of a related operation, as a bet's is for its rollback.
+func (s *scan) readRelated(ctx context.Context) error {
+	for at, links := range s.related {
+		kept := &s.records[at]
+		for _, link := range links {
+			err := s.each(ctx, store.Query{Namespace: link.Namespace, Key: link.Key, Limit: 100}, func(other *record.Record) error {
+				mayHaveRow := other.State != record.Rejected && other.State != record.Cancelled
+				kept.sharesWithRelated = kept.sharesWithRelated || mayHaveRow && s.referenceOf(other) == kept.reference
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *scan) countOther(r *record.Record, text string) {
@@ -153,16 +184,21 @@ func (s *scan) lookUpReferences(ctx context.Context) error {
 	work, failed := errgroup.WithContext(ctx)
 	work.SetLimit(lookupWorkers)
 	var counting sync.Mutex
+	namespaces := append([]string{s.query.Namespace}, s.query.Linked...)
 	for i := 0; i < len(s.refs) && failed.Err() == nil; i++ {
 		text := s.refs[i].text
 		for _, query := range s.queriesFor(text) {
-			work.Go(func() error {
-				return s.each(failed, query, func(r *record.Record) error {
-					counting.Lock()
-					defer counting.Unlock()
-					s.countOther(r, text)
-					return nil
-				})
+			work.Go(func() (err error) {
+				for i := 0; i < len(namespaces) && err == nil; i++ {
+					query.Namespace = namespaces[i]
+					err = s.each(failed, query, func(r *record.Record) error {
+						counting.Lock()
+						defer counting.Unlock()
+						s.countOther(r, text)
+						return nil
+					})
+				}
+				return err
 			})
 		}
 	}
