@@ -23,7 +23,7 @@ func (a *App) checkNamespaces(ctx context.Context, e *engine.Engine) error {
 			c.old, c.oldApp = old, running
 		}
 	}
-	for _, check := range []func(context.Context) error{c.checkSchemes, c.checkStore, c.checkSwap, c.checkSplit, c.checkRename} {
+	for _, check := range []func(context.Context) error{c.checkSchemes, c.checkStore, c.checkSwap, c.checkMovedRoutes, c.checkSplitInbox, c.checkRename} {
 		if err := check(ctx); err != nil {
 			return err
 		}

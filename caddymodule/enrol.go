@@ -59,9 +59,7 @@ func (a *App) enrol(ctx caddy.Context, server *caddyhttp.Server, h *Handler, led
 		h.describe(a.config.Namespaces[name])
 		if ledger != nil {
 			a.ledgers[name], a.config.Namespaces[name].LookupAfter = ledger, orDefault(h.Reconcile.After, time.Minute)
-			a.config.Namespaces[name].UnsettledSharer = func(ctx context.Context, e *engine.Engine, r *record.Record) (record.ID, error) {
-				return reconcile.UnsettledSharer(ctx, e, a.ledgers, r)
-			}
+			a.config.Namespaces[name].Sharers = reconcile.Sharers(a.ledgers)
 		}
 	}
 	if err := a.enrolInbox(ctx, server, h, served); err != nil {
@@ -156,10 +154,29 @@ func (a *App) enrolInbox(ctx caddy.Context, server *caddyhttp.Server, h *Handler
 	if err != nil {
 		return err
 	}
+	for _, earlier := range h.gate.Previous {
+		// A retry can turn an unsettled record of that namespace into an event, which its own handler would never deliver.
+		if theirs := a.declared[earlier.Namespace]; theirs != nil && theirs.Inbox == nil {
+			if err := a.checkOneInbox(h, earlier.Namespace); err != nil {
+				return err
+			}
+			served = append(served, earlier.Namespace)
+		}
+	}
 	for _, name := range served {
 		if namespace := a.config.Namespaces[name]; !namespace.Inbox {
 			namespace.Inbox, namespace.RedeliverFor = true, h.gate.ResendFor
 			a.background(func(ctx context.Context, e *engine.Engine) { h.gate.RunInbox(ctx, e, name, route) })
+		}
+	}
+	return nil
+}
+
+func (a *App) checkOneInbox(h *Handler, earlier string) error {
+	for _, name := range a.config.Namespaces[earlier].Successors {
+		if name != h.Namespace && a.first[name].Inbox != nil {
+			return fmt.Errorf("the inboxes of namespaces %q and %q both list namespace %q in previous, so its events could go to the wrong backend: "+
+				"move one route at a time", name, h.Namespace, earlier)
 		}
 	}
 	return nil

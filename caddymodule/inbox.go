@@ -2,8 +2,10 @@ package caddymodule
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -166,6 +168,8 @@ func (i *Inbox) provision(ctx caddy.Context, server *caddyhttp.Server) (gate.Rou
 	return func(r *http.Request, report *gate.Report) (*http.Request, gate.Host) {
 		replacer := caddy.NewReplacer()
 		addPlaceholders(replacer, report)
+		// Caddy's {http.request.local} panics without an address.
+		r = r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, &net.TCPAddr{}))
 		r = caddyhttp.PrepareRequest(r, replacer, nil, server)
 		return r, newHost(r, routes)
 	}, nil

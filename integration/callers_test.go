@@ -103,7 +103,7 @@ func TestARetryForAnotherHostOrAccountIsAConflict(t *testing.T) {
 	}
 	wantAllWords(t, r.payTo("live.example.test").WantProblem(t, 422, "CONFLICT").Body, `"differs":["host"]`)
 
-	for _, header := range []string{"Stripe-Account", "X-Tenant-Id", "OpenAI-Organization", "Sudo", "On-Behalf-Of", "x-merchant-id", "Org"} {
+	for _, header := range []string{"Stripe-Account", "X-Tenant-Id", "OpenAI-Organization", "Sudo", "On-Behalf-Of", "x-merchant-id", "Org", "X-TenantId", "X-Scope-OrgID"} {
 		first := r.pay(header, header, "a").WantFirst(t, 201)
 		r.payWithLines(header, http.CanonicalHeaderKey(header), "a", "a").WantReplayOf(t, first)
 		for _, other := range []string{"b", ""} {
@@ -127,7 +127,11 @@ func TestAGetCallbackWithItsKeyInTheQueryRunsOnce(t *testing.T) {
 	first := get("/debit?transaction_id=7").WantFirst(t, 201)
 	get("/debit?transaction_id=7").WantReplayOf(t, first)
 	get("/balance").WantFirst(t, 201)
-	get("/balance").WantFirst(t, 201)
+	get("/balance?from=1;to=2").WantFirst(t, 201)
+	get("/debit?transaction_id=8&note=5%").WantFirst(t, 201)
+	for _, query := range []string{"transaction_id=9;amount=5", "amount=5;transaction_id=9", "transaction_id=50%off"} {
+		get("/debit?"+query).WantProblem(t, 400, "KEY_INVALID")
+	}
 }
 
 func TestARefreshedTokenNeverPaysTwice(t *testing.T) {

@@ -79,3 +79,12 @@ func TestAdminAppliesOnlyTheVersionsThatWereReviewed(t *testing.T) {
 		t.Fatalf("a record that nobody reviewed is %s", state)
 	}
 }
+
+func TestAMatchCountsTheRecordsOfAnEarlierNamespace(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, orderLabel+"namespace earlier")
+	d.spend(t, "first", 201, "X-Order", "o-7")
+	mustReload(t, d.Proxy, harness.Before(d.backend, after(orderLabel, "namespace earlier")))
+	d.spend(t, "second", 500, "X-Order", "o-7")
+	d.match("ref\no-7\n", "--label", "order", "--json").succeeds(t, `"confirm":[]`, "several records have this reference")
+}

@@ -176,3 +176,50 @@ func TestRealTrafficStopsWhileThereIsStillRoomToCompact(t *testing.T) {
 	p.Restart()
 	p.Client.Post("first", "1").WantReplayOf(t, first)
 }
+
+func TestAKnownCallersUploadGoesOnWhileTheDiskIsLow(t *testing.T) {
+	for name, settings := range map[string][2]string{
+		"in the body": {"credential {body.json.user}", "credential {body.json.user}"},
+		"previous":    {byAPIKey, after(byUser, byAPIKey)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk, ledger := mountSmallDisk(t, 128), harness.StartLedger(t, nil)
+			config := func(settings string) harness.Config {
+				config := identifiedBy(ledger, settings+"\nmax_request_body 40MiB")
+				config.Store = disk.config(ledger, "16MiB").Store
+				return config
+			}
+			p := harness.Start(t, config(settings[0]))
+			pay := func(key, user string, size int) harness.Reply {
+				body := fmt.Sprintf(`{"user":%q,"scan":%q}`, user, strings.Repeat("x", size))
+				return p.Client.Post(key, body, "Content-Type", "application/json", "X-Api-Key", "secret-"+user, "X-User", user)
+			}
+			first := pay("large", "ann", 33<<20).WantFirst(t, http.StatusCreated)
+			mustReload(t, p, config(settings[1]))
+			disk.leave(50)
+			harness.Eventually(t, "strangers are refused", func() bool {
+				return pay("small", fmt.Sprint("stranger-", ledger.Total()), 0).Status == http.StatusServiceUnavailable
+			})
+			pay("large", "ann", 33<<20).WantReplayOf(t, first)
+		})
+	}
+}
+
+func TestCompactLeavesRoomInTheBackup(t *testing.T) {
+	disk, ledger := mountSmallDisk(t, 128), harness.StartLedger(t, harness.Respond(201, `"`+strings.Repeat("x", 1<<20)+`"`))
+	config := func(keys string) harness.Config {
+		config := harness.Before(ledger, "")
+		config.App = fmt.Sprintf("backup %q\nencryption_key %s", filepath.Join(disk.dir, "backup"), keys)
+		return config
+	}
+	d := desk{harness.Start(t, config(olderSealKey)), ledger}
+	for i := range 12 {
+		d.Client.Post(fmt.Sprint(i), "1").WantFirst(t, http.StatusCreated)
+	}
+	mustReload(t, d.Proxy, config(newerSealKey+" "+olderSealKey))
+	disk.leave(8)
+	d.cli("compact").fails(t, "under the backup's", "grow the volume")
+	d.Client.Post("after", "1").WantFirst(t, http.StatusCreated)
+	disk.leave(100)
+	d.cli("compact").succeeds(t)
+}

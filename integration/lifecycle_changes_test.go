@@ -170,6 +170,29 @@ func TestAReloadCannotMoveOneRouteToANewNamespaceUnasked(t *testing.T) {
 	mustReload(t, p, retired)
 }
 
+func TestAReloadCannotMergeTwoNamespacesUnasked(t *testing.T) {
+	r := startReceiver(t, http.StatusCreated)
+	p := harness.Start(t, r.routes("/pay", "namespace pay", "/refund", "namespace refund"))
+	postTo(p, "/pay", "p").WantFirst(t, http.StatusCreated)
+	first := postTo(p, "/refund", "r").WantFirst(t, http.StatusCreated)
+	wantNoReload(t, p, r.routes("/pay", "namespace pay", "/refund", "namespace pay"), "a route moves", "retire refund")
+
+	merged := after("namespace pay", "namespace refund")
+	mustReload(t, p, r.routes("/pay", merged, "/refund", merged))
+	postTo(p, "/refund", "r").WantReplayOf(t, first)
+}
+
+func TestAReloadCanUndoASplit(t *testing.T) {
+	r := startReceiver(t, http.StatusCreated)
+	whole := r.routes("/pay", "namespace api", "/refund", "namespace api")
+	p := harness.Start(t, whole)
+	postTo(p, "/pay", "p").WantFirst(t, http.StatusCreated)
+	mustReload(t, p, r.routes("/pay", "namespace api", "/refund", after("namespace refund", "namespace api")))
+	first := postTo(p, "/refund", "r").WantFirst(t, http.StatusCreated)
+	mustReload(t, p, whole)
+	postTo(p, "/refund", "r").WantReplayOf(t, first)
+}
+
 func TestAStartCannotRenameANamespaceUnasked(t *testing.T) {
 	t.Parallel()
 	harness.BadgerOnly(t)

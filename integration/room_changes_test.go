@@ -13,8 +13,13 @@ func TestADryRunRecordsARequestPastTheQuota(t *testing.T) {
 	r.ledger.Answer(harness.Respond(201, `"`+strings.Repeat("x", 1100<<10)+`"`))
 	r.pay("fills the quota").WantFirst(t, 201)
 	r.AwaitState("fills the quota", "confirmed")
-	r.ledger.Answer(nil)
-	first := r.pay("k").WantFirst(t, 201)
+	slow, release := harness.Hold(t, harness.Respond(201, "{}"))
+	r.ledger.Answer(slow)
+	answer := make(chan harness.Reply, 1)
+	go func() { answer <- r.pay("k") }()
+	r.AwaitState("k", "pending") // A kill must find it claimed.
+	release()
+	first := (<-answer).WantFirst(t, 201)
 	harness.Eventually(t, "the quota is reported", func() bool { return strings.Contains(strings.ToLower(r.Log()), "quota_exceeded") })
 	r.AwaitState("k", "confirmed")
 
@@ -27,7 +32,7 @@ func TestADryRunRecordsARequestPastTheQuota(t *testing.T) {
 	}
 }
 
-func TestACallerKnownUnderItsEarlierCredentialIsNoStranger(t *testing.T) {
+func TestAKeepUnderItsEarlierCredentialIsNoStranger(t *testing.T) {
 	t.Parallel()
 	ledger := harness.StartLedger(t, nil)
 	config := func(settings string) harness.Config {
@@ -49,6 +54,24 @@ func TestACallerKnownUnderItsEarlierCredentialIsNoStranger(t *testing.T) {
 	harness.Eventually(t, "the oldest are forgotten", func() bool { return p.Counts()["rejected"] <= 11 })
 	ledger.Answer(nil)
 	pay("refused", "ann").WantReplayOf(t, refused)
+}
+
+func TestARefusalThatShowsALookUpToBeAmbiguousIsNotForgotten(t *testing.T) {
+	t.Parallel()
+	ledger, orders := startObedientLedger(t), harness.StartLedger(t, nil)
+	config := harness.Before(ledger, orderLabel+"reconcile http://"+orders.Addr+"/{http.idempotency.label.order} {\nafter 1h\noutcome confirmed 200\n}")
+	config.App = "strangers 4KiB"
+	d := desk{harness.Start(t, config), ledger}
+	d.spend(t, "same order", 400, "X-Order", "7")
+	d.spend(t, "other order", 400, "X-Order", "8")
+	d.spend(t, "unknown", 500, "X-Order", "7")
+	for i := range 20 {
+		d.Client.Post("junk", "403", "Authorization", fmt.Sprint("Bearer invented-", i))
+	}
+	harness.Eventually(t, "the oldest are forgotten", func() bool { return d.Counts()["rejected"] <= 4 })
+	if kept := keysInOrder(d.Records("state=rejected")); !strings.HasPrefix(kept, "same order junk") {
+		t.Errorf("the refusals that are left: %s", kept)
+	}
 }
 
 func TestCompactWithNoKeyLeftSaysThatRecordsAreSealed(t *testing.T) {

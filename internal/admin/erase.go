@@ -43,9 +43,11 @@ func (s Service) Erase(ctx context.Context, id record.ID, actor, reason string) 
 	return goneRecord(entries), s.eraseAudit(ctx, &entries[0], erase)
 }
 
+// unsettledSharer finds a record whose look-up only this one's labels show to be ambiguous.
+// One query for all unsettled states cannot miss a record that moves between them meanwhile.
 func (s Service) unsettledSharer(ctx context.Context, r *record.Record) (record.ID, error) {
-	if namespace := s.Engine.Namespaces[r.Namespace]; namespace != nil && namespace.UnsettledSharer != nil {
-		return namespace.UnsettledSharer(ctx, s.Engine, r)
+	if namespace := s.Engine.Namespaces[r.Namespace]; namespace != nil && namespace.Sharers != nil && namespace.Sharers.NeedsLabels(r) {
+		return namespace.Sharers.Find(ctx, s.Engine, r, store.Query{Unsettled: true})
 	}
 	return record.ID{}, nil
 }

@@ -79,6 +79,9 @@ func show(r *record.Record) Record {
 	}
 	if d := &r.Delivery; r.HasRequest || d.Attempts > 0 {
 		shown.Delivery = &Delivery{Attempts: d.Attempts, LastFailure: d.Failure, NextTry: d.Next, WaitsFor: d.Before}
+		if r.Lookup.Paused {
+			shown.Delivery.LastFailure, shown.Delivery.NextTry = "its import has not ended: import a whole export, or release it", time.Time{}
+		}
 	}
 	if r.CancelledBy != nil {
 		shown.Related = []Related{{Kind: CancelledBy, Link: *r.CancelledBy}}

@@ -42,7 +42,8 @@ func exportAll(s Service, w http.ResponseWriter, r *http.Request, params url.Val
 func importAll(s Service, w http.ResponseWriter, r *http.Request, _ url.Values) error {
 	summary, err := archive.Import(r.Context(), s.Engine, &stream{r: r.Body, control: http.NewResponseController(w)})
 	if err != nil {
-		err = fmt.Errorf("%w (%d records were imported before this; importing again is safe)", err, summary.Imported)
+		err = fmt.Errorf("%w (%d records were imported before this; importing again is safe, "+
+			"and their deliveries and look-ups wait until an import ends well)", err, summary.Imported)
 	}
 	return reply(w, summary, err)
 }

@@ -49,7 +49,8 @@ type Backup struct {
 	journal  journal
 	settings atomic.Pointer[Settings]
 	// snapshotAt is when the newest whole snapshot was taken, or else when the backup was opened.
-	snapshotAt atomic.Pointer[time.Time]
+	snapshotAt   atomic.Pointer[time.Time]
+	snapshotSize atomic.Int64
 
 	store    *Store
 	stopWork context.CancelFunc
@@ -94,6 +95,7 @@ func (b *Backup) open() error {
 	snapshotAt := time.Now()
 	if info, err := os.Stat(b.dir.file(newest(found.snapshots), snapshotSuffix)); err == nil {
 		snapshotAt = info.ModTime()
+		b.snapshotSize.Store(info.Size())
 	}
 	b.snapshotAt.Store(&snapshotAt)
 	return err
@@ -181,6 +183,9 @@ func (b *Backup) snapshotIfDue(ctx context.Context, journalBroken bool) error {
 	}
 	b.hasSnapshot = true
 	b.snapshotAt.Store(&began)
+	if info, err := os.Stat(b.dir.file(b.generation, snapshotSuffix)); err == nil {
+		b.snapshotSize.Store(info.Size())
+	}
 	return b.dir.prune(settings.Keep)
 }
 

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/caddyidempotency/caddy-idempotency/internal/store"
 	"github.com/caddyidempotency/caddy-idempotency/internal/store/badger"
 )
 
@@ -58,6 +61,22 @@ func (s *Store) leaveBackup(current, next *Backup) error {
 		err = errors.Join(err, l.write(s.path))
 	}
 	return err
+}
+
+// journalReserve is the room in the backup that a rewrite leaves to new keys.
+const journalReserve = 64 << 20
+
+// CheckRoomToRewrite implements [store.Store]. Each rewritten record goes into the journal too. The
+// backup must keep room for its next snapshot, since nothing in it is deleted before that is whole.
+func (s *Store) CheckRoomToRewrite() error {
+	if b := s.Backup(); b != nil {
+		free, _ := badger.FreeBytes(b.Dir()) // after an error it is zero
+		if need := b.snapshotSize.Load() + journalReserve; free < need {
+			return fmt.Errorf("%w: %s is free under the backup's %s, and compact leaves %s there for the next snapshot and for new keys; "+
+				"free some space or grow the volume", store.ErrNoRoom, humanize.IBytes(uint64(free)), b.Dir(), humanize.IBytes(uint64(need)))
+		}
+	}
+	return s.Store.CheckRoomToRewrite()
 }
 
 // Close closes the store, and then its backup.

@@ -57,6 +57,7 @@ func RestoreCommand() *cobra.Command {
 			err = printJSON(o, summary, "\n")
 		} else {
 			o.line(fmt.Sprintf("Restored %d records to %s.", summary.Imported, *path))
+			o.note("A proxy with an inbox delivers this store's queued events at once. If this is only a trial, run it with no sites.")
 		}
 		return cmp.Or(err, o.out.Flush())
 	}

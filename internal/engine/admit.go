@@ -42,9 +42,13 @@ func (o *operation) admitNew(txn *record.Transaction, earlierCallers []record.Di
 	return nil
 }
 
-// Admit returns an error if there is no room for more data from this caller.
-func (e *Engine) Admit(ctx context.Context, caller record.Digest) error {
-	return e.checkRoom(ctx, caller, nil, 0)
+// Admit returns an error if there is no room for more data from a caller, given under each of its identities.
+// With none, the caller is not yet known, and only a full disk refuses it.
+func (e *Engine) Admit(ctx context.Context, callers []record.Digest) error {
+	if len(callers) == 0 {
+		return e.store.Room().Full
+	}
+	return e.checkRoom(ctx, callers[0], callers[1:], 0)
 }
 
 // checkRoom keeps the last of the disk for callers that have succeeded before.

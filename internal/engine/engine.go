@@ -44,11 +44,19 @@ type Namespace struct {
 	CredentialHeaders []string
 	// Judge says what its outcome rules make of a response. Where they cannot tell, that is unknown.
 	Judge func(status int, header http.Header, body []byte) record.Outcome
-	// UnsettledSharer finds an unsettled record whose look-up URL a record's labels give too. It is nil where nothing reconciles.
-	UnsettledSharer func(context.Context, *Engine, *record.Record) (record.ID, error)
+	// Sharers is nil where nothing reconciles.
+	Sharers Sharers
 
 	// checked is set once the store is known to agree with Scheme.
 	checked atomic.Bool
+}
+
+// Sharers finds other records with a record's look-up URL. While this one shares it, they are not looked up.
+type Sharers interface {
+	// Find returns one that the query selects, or the zero id.
+	Find(ctx context.Context, e *Engine, of *record.Record, among store.Query) (record.ID, error)
+	// NeedsLabels reports whether the URL would be another without the record's labels.
+	NeedsLabels(of *record.Record) bool
 }
 
 // Engine applies events to the records of a store, under one config.

@@ -73,10 +73,22 @@ func (e *Engine) forgetStrangers(ctx context.Context) (more bool, err error) {
 		if err != nil {
 			return Result{}, err
 		}
-		known, err := e.hasSucceeded(ctx, found.Record.Caller)
+		keep, err := e.mustKeep(ctx, &found.Record)
 		if err != nil {
 			return Result{}, err
 		}
-		return e.Apply(ctx, id, record.Forget{CallerKnown: known}, nil)
+		return e.Apply(ctx, id, record.Forget{Keep: keep}, nil)
 	})
+}
+
+// mustKeep reports whether a refusal's caller has succeeded since, or the refusal shows that the look-up of
+// an unknown record is ambiguous. Most strangers have one record, and are not searched for that.
+func (e *Engine) mustKeep(ctx context.Context, refusal *record.Record) (bool, error) {
+	usage, err := e.store.Usage(ctx, refusal.Caller)
+	namespace := e.Namespaces[refusal.Namespace]
+	if err != nil || usage.Successes > 0 || usage.Records < 2 || namespace == nil || namespace.Sharers == nil {
+		return usage.Successes > 0, err
+	}
+	sharer, err := namespace.Sharers.Find(ctx, e, refusal, store.Query{State: record.Unknown})
+	return sharer != record.ID{}, err
 }

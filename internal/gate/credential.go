@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
@@ -40,10 +41,19 @@ func (x *exchange) credential(source *Identity) (parts spelled, refused *refusal
 	return parts, nil
 }
 
-// caller is the digest of the request's credential. With none, it is that of a stranger.
-func (x *exchange) caller() record.Digest {
-	credential, _ := x.credential(&x.Identity)
-	return identity.Caller(x.Namespace, credential.usual)
+// callersBeforeBody returns the request's caller under each identity, or nil if one needs the body.
+// A missing credential gives a stranger.
+func (x *exchange) callersBeforeBody() (callers []record.Digest) {
+	for _, source := range append([]Identity{x.Identity}, x.Previous...) {
+		for _, template := range source.Credential {
+			if slices.ContainsFunc(template.Names(), x.readsRequestBody) {
+				return nil
+			}
+		}
+		credential, _ := x.credential(&source)
+		callers = append(callers, identity.Caller(source.Namespace, credential.usual), identity.Caller(source.Namespace, credential.asSent()))
+	}
+	return slices.Compact(callers)
 }
 
 // subjectOf returns a credential with each JWT in it replaced by whom it claims to be for, or nil if it holds none.

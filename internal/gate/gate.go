@@ -109,5 +109,5 @@ func (x *exchange) roomToSpill() error {
 		return err
 	}
 	defer e.Release()
-	return e.Admit(x.r.Context(), x.caller())
+	return e.Admit(x.r.Context(), x.callersBeforeBody())
 }

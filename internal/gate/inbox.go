@@ -32,7 +32,8 @@ func (x *exchange) accept(e *engine.Engine, claim *record.Claim, unidentified *r
 	if refused := x.refusalOfEvent(result, unidentified); refused != nil {
 		return x.refuse(refused)
 	}
-	if x.Inbox.Ack == nil {
+	// A request that was rejected before the inbox is not in it, so it is not acknowledged.
+	if x.Inbox.Ack == nil || result.Record.State == record.Rejected && !result.Record.IsEvent() {
 		return x.awaitBackend(e, result)
 	}
 	x.acknowledge(result.Verdict == record.Accepted)

@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -44,8 +46,8 @@ func (x *exchange) oneValue(name string) (value fields.Value, lines []string, er
 		lines = x.r.Header[header]
 		text, err = identity.HeaderValue(header, lines)
 	} else if parameter, found := strings.CutPrefix(name, queryPlaceholder); found {
-		if lines = x.r.URL.Query()[parameter]; len(lines) > 0 && slices.Min(lines) != slices.Max(lines) {
-			err = identity.ErrAmbiguous
+		if lines, err = queryValues(x.r.URL.RawQuery, parameter); err != nil {
+			return fields.Value{}, nil, err
 		} else if len(lines) > 0 {
 			text = lines[0]
 		}
@@ -55,6 +57,27 @@ func (x *exchange) oneValue(name string) (value fields.Value, lines []string, er
 		return value, nil, err
 	}
 	return fields.Value{Kind: fields.String, Text: text}, lines, err
+}
+
+var errBadParameter = errors.New("it lies beside a semicolon or holds a % that is no escape: write those as %3B and %25")
+
+// queryValues returns a parameter's values, which are all equal. Go drops a pair that it
+// cannot read, where the backend may not, and the request must not then pass as one with no key.
+func queryValues(query, name string) ([]string, error) {
+	all, err := url.ParseQuery(query)
+	values := all[name]
+	if len(values) > 0 && slices.Min(values) != slices.Max(values) {
+		return nil, identity.ErrAmbiguous
+	} else if len(values) > 0 || err == nil {
+		return values, nil
+	}
+	for pair := range strings.FieldsFuncSeq(query, func(c rune) bool { return c == '&' || c == ';' }) {
+		escaped, _, _ := strings.Cut(pair, "=")
+		if found, _ := url.QueryUnescape(escaped); found == name {
+			return nil, errBadParameter
+		}
+	}
+	return nil, nil
 }
 
 // describe names a placeholder in words that a client can act on.

@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,8 @@ type trial struct {
 	terms   engine.Terms
 	seen    telemetry.Sighting
 	call    transmit.Call
+	// overQuota says that enforcement would have refused a new key for its caller's quota.
+	overQuota bool
 
 	// report is the latest word on the request. What it points to never changes.
 	report atomic.Pointer[Report]
@@ -88,7 +91,6 @@ func (t *trial) run() {
 
 	<-t.answered
 	defer t.call.Close()
-	t.terms.Quota = 0 // the request has run, and without a record its retry would run again
 	if err != nil || !claim.Verdict.Sends() && mayConfirm(&claim) {
 		// Meanwhile the store may have come back, or the first request may have freed the key.
 		if claim, err = t.claim(0); err != nil {
@@ -117,6 +119,11 @@ func (t *trial) claim(wait time.Duration) (claim engine.Claim, err error) {
 	terms := t.terms
 	terms.Wait = wait
 	err = t.call.Engine.Claim(context.Background(), t.request, terms, &claim)
+	if errors.Is(err, engine.ErrQuota) {
+		// The request runs all the same, and without a record its retry would run again.
+		t.overQuota, terms.Quota = true, 0
+		err = t.call.Engine.Claim(context.Background(), t.request, terms, &claim)
+	}
 	claim.Response.Close()
 	return claim, err
 }
@@ -131,6 +138,8 @@ func (t *trial) describe(claim *engine.Claim, err error) *Report {
 	switch verdict := cmp.Or(claim.Objection, claim.Verdict); {
 	case err != nil:
 		report.Code = t.gate.refusalForError(err, report.Key).code
+	case verdict.Sends() && t.overQuota:
+		report.Code = QuotaExceeded
 	case verdict.Sends():
 		report.Decision = sendDecision(verdict)
 	case verdict == record.Replay:

@@ -43,9 +43,9 @@ func Accounts(header http.Header) (accounts []string) {
 	return accounts
 }
 
-// namesAccount takes a name in canonical case.
+// namesAccount takes a name in canonical case, in which X-TenantId is X-Tenantid.
 func namesAccount(name string) bool {
-	name = strings.TrimSuffix(name, "-Id")
+	name = strings.TrimSuffix(strings.TrimSuffix(name, "-Id"), "id")
 	for _, word := range accountWords {
 		if before, found := strings.CutSuffix(name, word); found && (before == "" || before[len(before)-1] == '-') {
 			return true

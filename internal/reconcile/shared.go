@@ -40,21 +40,29 @@ func (r *reconciler) checkUnshared(ctx context.Context, target string, id record
 	return nil
 }
 
-// UnsettledSharer returns an unsettled record with the look-up URL that this one's labels give, or the zero id.
-// Without those labels, nothing would show that its look-up is ambiguous.
-func UnsettledSharer(ctx context.Context, e *engine.Engine, ledgers map[string]*Ledger, of *record.Record) (record.ID, error) {
-	r, unlabelled := &reconciler{Engine: e, ledgers: ledgers}, *of
-	unlabelled.Labels = nil
-	target, _ := renderURL(ledgers[of.Namespace].URL, of)
-	if without, _ := renderURL(ledgers[of.Namespace].URL, &unlabelled); without == target {
+// Sharers is the ledgers of the namespaces that reconcile. It implements [engine.Sharers].
+type Sharers map[string]*Ledger
+
+// Find implements [engine.Sharers].
+func (s Sharers) Find(ctx context.Context, e *engine.Engine, of *record.Record, among store.Query) (record.ID, error) {
+	target, _ := renderURL(s[of.Namespace].URL, of) // A record that has no URL shares none.
+	if target == "" {
 		return record.ID{}, nil
 	}
-	// One query for all those states cannot miss a record that moves between them meanwhile.
-	err := r.checkUnshared(ctx, target, of.ID, store.Query{Unsettled: true})
+	err := (&reconciler{Engine: e, ledgers: s}).checkUnshared(ctx, target, of.ID, among)
 	if shared, found := errors.AsType[sharedURLError](err); found {
 		return shared.other, nil
 	}
 	return record.ID{}, err
+}
+
+// NeedsLabels implements [engine.Sharers].
+func (s Sharers) NeedsLabels(of *record.Record) bool {
+	unlabelled := *of
+	unlabelled.Labels = nil
+	with, _ := renderURL(s[of.Namespace].URL, of)
+	without, _ := renderURL(s[of.Namespace].URL, &unlabelled)
+	return with != without
 }
 
 // eachReading visits every way to give the placeholders values that spell the text.

@@ -46,7 +46,7 @@ func (r *Record) requeue(entry Entry, at *Moment) {
 	}
 	r.State, r.Cause, r.Resends, r.Provisional = Queued, "", 0, false
 	r.Deadline, r.UnknownAt, r.SettledAt, r.SettledBy = time.Time{}, time.Time{}, time.Time{}, ""
-	r.Status, r.HasResponse, r.Lookup = 0, false, Lookup{Paused: r.Lookup.Paused}
+	r.Status, r.HasResponse, r.Lookup = 0, false, Lookup{Paused: r.Lookup.Paused && entry.By != ByOperator}
 	entry.Event = string(Queued)
 	r.note(entry)
 }

@@ -53,9 +53,10 @@ func (r *Record) Succeeded() bool { return r.State == Confirmed && r.Status/100 
 // IsTurnedAway reports whether a backend gives this status to callers that it does not know.
 func IsTurnedAway(status int) bool { return status == 400 || status >= 403 && status <= 405 }
 
-// Forget frees a stranger's key to make room, unless its caller has succeeded since.
+// Forget frees a stranger's key to make room.
 type Forget struct {
-	CallerKnown bool
+	// Keep takes the record out of the strangers' budget instead.
+	Keep bool
 }
 
 func (f Forget) apply(r *Result, at *Moment) {
@@ -63,7 +64,7 @@ func (f Forget) apply(r *Result, at *Moment) {
 		return
 	}
 	r.Verdict, r.Changed, r.Record.Footprint.Stranger = Applied, true, false
-	if !f.CallerKnown {
+	if !f.Keep {
 		r.release(Entry{At: at.Now, By: ByProxy}, at)
 	}
 }

@@ -50,7 +50,7 @@ func (s *Store) SetMinFree(bytes int64) { s.space.minFree.Store(bytes) }
 
 // measure returns the free bytes. If the disk gives an error, that is zero, which stops writes.
 func (s *space) measure() int64 {
-	free, _ := freeBytes(s.path)
+	free, _ := FreeBytes(s.path)
 	return free
 }
 
@@ -116,7 +116,7 @@ func roomToFlush(path string) int64 { return files.Unflushed(path, memTableSize)
 // opening and closing both do.
 func checkRoomToOpen(path string) error {
 	need := roomToFlush(path)
-	free, err := freeBytes(path)
+	free, err := FreeBytes(path)
 	if err == nil && free < need {
 		err = fmt.Errorf("%w: %s is free and %s is needed; free some space or grow the volume",
 			store.ErrNoRoom, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(need)))

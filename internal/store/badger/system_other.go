@@ -4,5 +4,5 @@ package badger
 
 import "errors"
 
-// freeBytes is never called here: the store refuses to open.
-func freeBytes(string) (int64, error) { return 0, errors.ErrUnsupported }
+// FreeBytes is never called here: the store refuses to open.
+func FreeBytes(string) (int64, error) { return 0, errors.ErrUnsupported }

@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func freeBytes(path string) (int64, error) {
+// FreeBytes returns the free space of the disk that holds a path.
+func FreeBytes(path string) (int64, error) {
 	var disk unix.Statfs_t
 	if err := unix.Statfs(path, &disk); err != nil {
 		return 0, err
