@@ -52,7 +52,7 @@ func TestCompactGivesUpRatherThanFillTheDisk(t *testing.T) {
 	d.Stop()
 	disk.leave(32)
 	config.App = "encryption_key " + newerSealKey
-	d.Proxy.MustRun(config)
+	d.MustRun(config)
 
 	d.cli("compact").fails(t, "to write the records again")
 	d.Client.Post("new", "1").WantFirst(t, http.StatusCreated)

@@ -16,7 +16,7 @@ func upgraded(t *testing.T, ledger *harness.Ledger, config harness.Config, serve
 	d := desk{harness.Start(t, config), ledger}
 	serve(d)
 	d.Stop()
-	d.Proxy.MustRun(next)
+	d.MustRun(next)
 	return d
 }
 
