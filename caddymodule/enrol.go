@@ -118,6 +118,9 @@ func (a *App) addIdentity(identity gate.Identity, of string, isEarlier bool) {
 // describe tells the engine what operators need to know of a handler's settings.
 func (h *Handler) describe(namespace *engine.Namespace) {
 	namespace.Observes = namespace.Observes || h.Observe
+	for _, relation := range h.gate.Relations {
+		namespace.Related = append(namespace.Related, relation.Identities[0].Namespace)
+	}
 	for _, label := range h.gate.Labels {
 		if !slices.Contains(namespace.Labels, label.Name) {
 			namespace.Labels = append(namespace.Labels, label.Name)
@@ -154,29 +157,10 @@ func (a *App) enrolInbox(ctx caddy.Context, server *caddyhttp.Server, h *Handler
 	if err != nil {
 		return err
 	}
-	for _, earlier := range h.gate.Previous {
-		// A retry can turn an unsettled record of that namespace into an event, which its own handler would never deliver.
-		if theirs := a.declared[earlier.Namespace]; theirs != nil && theirs.Inbox == nil {
-			if err := a.checkOneInbox(h, earlier.Namespace); err != nil {
-				return err
-			}
-			served = append(served, earlier.Namespace)
-		}
-	}
 	for _, name := range served {
 		if namespace := a.config.Namespaces[name]; !namespace.Inbox {
 			namespace.Inbox, namespace.RedeliverFor = true, h.gate.ResendFor
 			a.background(func(ctx context.Context, e *engine.Engine) { h.gate.RunInbox(ctx, e, name, route) })
-		}
-	}
-	return nil
-}
-
-func (a *App) checkOneInbox(h *Handler, earlier string) error {
-	for _, name := range a.config.Namespaces[earlier].Successors {
-		if name != h.Namespace && a.first[name].Inbox != nil {
-			return fmt.Errorf("the inboxes of namespaces %q and %q both list namespace %q in previous, so its events could go to the wrong backend: "+
-				"move one route at a time", name, h.Namespace, earlier)
 		}
 	}
 	return nil

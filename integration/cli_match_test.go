@@ -86,5 +86,20 @@ func TestAMatchCountsTheRecordsOfAnEarlierNamespace(t *testing.T) {
 	d.spend(t, "first", 201, "X-Order", "o-7")
 	mustReload(t, d.Proxy, harness.Before(d.backend, after(orderLabel, "namespace earlier")))
 	d.spend(t, "second", 500, "X-Order", "o-7")
-	d.match("ref\no-7\n", "--label", "order", "--json").succeeds(t, `"confirm":[]`, "several records have this reference")
+	d.match("ref\no-7\n", "--label", "order", "--json").succeeds(t, `"confirm":[]`, "several records have this reference", "Match that namespace too")
+}
+
+func TestTheRowOfABetConfirmsNeitherItsRollbackNorItsWin(t *testing.T) {
+	r := startReceiver(t, http.StatusOK)
+	const key = " {header.Idempotency-Key}"
+	d := desk{Proxy: harness.Start(t, r.routes("/bet", "namespace bet", "/undo", "namespace undo\ncancels bet"+key, "/win", "namespace win\nfollows bet"+key))}
+	postTo(d.Proxy, "/bet", "round-1")
+	r.answerWith(func(string) int { return http.StatusBadGateway })
+	postTo(d.Proxy, "/bet", "round-2")
+	postTo(d.Proxy, "/undo", "round-1")
+	r.answerWith(nil)
+	postTo(d.Proxy, "/win", "round-2")
+	for _, namespace := range []string{"undo", "bet"} {
+		d.match("ref\nround-1\nround-2\n", "--namespace", namespace, "--json").succeeds(t, `"confirm":[]`, "a related operation has this reference")
+	}
 }

@@ -43,21 +43,35 @@ func TestARequestThatWasRejectedBeforeTheInboxIsNotAcknowledged(t *testing.T) {
 	p.AwaitState("e", "confirmed")
 }
 
-func TestAnInboxDeliversWhatItAcknowledgedInANamespaceThatOthersKeep(t *testing.T) {
+func TestAnInboxDoesNotAcknowledgeWhatItWouldNotDeliver(t *testing.T) {
 	r := startReceiver(t, http.StatusBadGateway)
 	p := harness.Start(t, r.routes("/pay", "namespace api", "/hooks", "namespace api"))
 	postTo(p, "/hooks", "e")
 	r.answerWith(nil)
 
-	moved := func(name string) string { return after("namespace "+name, "namespace api") + r.inboxBlock("") }
-	wantNoReload(t, p, r.routes("/pay", "namespace api", "/hooks", moved("hooks"), "/more", moved("more")), "one route at a time")
-	mustReload(t, p, r.routes("/pay", "namespace api", "/hooks", moved("hooks")))
-	if retry := postTo(p, "/hooks", "e"); retry.Status != http.StatusOK {
-		t.Fatalf("got %v", retry)
+	moved := func(name string) string {
+		return after("on_unknown resend\nnamespace "+name, "namespace api") + r.inboxBlock("")
 	}
+	mustReload(t, p, r.routes("/pay", "namespace api", "/hooks", moved("hooks"), "/more", moved("more")))
+	postTo(p, "/hooks", "e").WantProblem(t, http.StatusGatewayTimeout, "OUTCOME_UNKNOWN")
 	settleAs(t, p, "e", "released")
+	postTo(p, "/hooks", "e").WantFirst(t, http.StatusOK)
 	p.AwaitState("e", "confirmed")
 	r.WantTotal(t, 2)
+}
+
+func TestARequestThatStillRunsFromBeforeTheInboxIsNotAcknowledged(t *testing.T) {
+	r := startReceiver(t, http.StatusOK)
+	slow, release := harness.Hold(t, harness.Respond(http.StatusNotFound, "{}"))
+	r.Answer(slow)
+	p := harness.Start(t, r.routes("/*", ""))
+	first := make(chan harness.Reply, 1)
+	go func() { first <- p.Client.Post("e", "1") }()
+	p.AwaitState("e", "pending")
+	mustReload(t, p, r.routes("/*", r.inboxBlock("")))
+	p.Client.Post("e", "1").WantProblem(t, http.StatusConflict, "IN_PROGRESS")
+	release()
+	(<-first).WantFirst(t, http.StatusNotFound)
 }
 
 func TestAnInboxIsNotSplitWhileItsEventsWait(t *testing.T) {
@@ -69,6 +83,7 @@ func TestAnInboxIsNotSplitWhileItsEventsWait(t *testing.T) {
 
 	split := r.routes("/a", hooks, "/b", after("namespace b", "namespace hooks")+r.inboxBlock("rewrite * /other"))
 	wantNoReload(t, p, split, "still has unknown events")
+	wantNoReload(t, p, r.routes("/a", "namespace hooks", "/b", after("namespace b", "namespace hooks")+r.inboxBlock("")), "still has unknown events")
 	settleAs(t, p, "e", "confirmed")
 	mustReload(t, p, split)
 
@@ -87,14 +102,18 @@ func TestADeliveryCanReadTheLocalAddress(t *testing.T) {
 
 func TestAnOperatorCanSendAnEventOfACutImport(t *testing.T) {
 	r := startReceiver(t, http.StatusBadGateway)
-	from := desk{Proxy: harness.Start(t, r.inbox("", ""))}
+	from := desk{Proxy: harness.Start(t, r.inbox("", "order_by all"))}
+	from.Client.Post("first", "1")
+	from.AwaitState("first", "unknown")
 	from.Client.Post("e", "1")
-	from.AwaitState("e", "unknown")
 	export := strings.TrimSuffix(from.backup(t), "\n")
 	r.answerWith(nil)
 
 	into := desk{Proxy: harness.Start(t, r.inbox("", ""))}
 	into.pipeTo(export[:strings.LastIndex(export, "\n")+1], "import", "-").fails(t, "deliveries and look-ups wait")
+	if shown := into.cli("show", into.Record("first").ID).succeeds(t); strings.Contains(shown, "release it") {
+		t.Errorf("an event that may have been paid is shown as:\n%s", shown)
+	}
 	into.cli("show", into.Record("e").ID).succeeds(t, "its import has not ended")
 	settleAs(t, into.Proxy, "e", "released")
 	into.AwaitState("e", "confirmed")

@@ -180,6 +180,9 @@ func TestAReloadCannotMergeTwoNamespacesUnasked(t *testing.T) {
 	merged := after("namespace pay", "namespace refund")
 	mustReload(t, p, r.routes("/pay", merged, "/refund", merged))
 	postTo(p, "/refund", "r").WantReplayOf(t, first)
+
+	mustReload(t, p, r.routes("/pay", "namespace pay", "/refund", "namespace pay"))
+	wantNoReload(t, p, r.routes("/pay", "namespace pay", "/refund", "namespace refund"), "a route moves", "retire pay")
 }
 
 func TestAReloadCanUndoASplit(t *testing.T) {

@@ -72,6 +72,11 @@ func TestARefusalThatShowsALookUpToBeAmbiguousIsNotForgotten(t *testing.T) {
 	if kept := keysInOrder(d.Records("state=rejected")); !strings.HasPrefix(kept, "same order junk") {
 		t.Errorf("the refusals that are left: %s", kept)
 	}
+
+	for i := range 20 {
+		d.Client.Post(fmt.Sprint("junk-", i), "403", "Authorization", "Bearer invented", "X-Order", "7")
+	}
+	harness.Eventually(t, "a stranger cannot use that to stay", func() bool { return d.Counts()["rejected"] <= 5 })
 }
 
 func TestCompactWithNoKeyLeftSaysThatRecordsAreSealed(t *testing.T) {

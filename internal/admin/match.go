@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/caddyidempotency/caddy-idempotency/internal/engine"
 	"github.com/caddyidempotency/caddy-idempotency/internal/identity"
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 	"github.com/caddyidempotency/caddy-idempotency/internal/statement"
@@ -71,7 +72,9 @@ func (s Service) Match(ctx context.Context, file io.Reader, query statement.Quer
 	if query.Label != "" {
 		query.Label = s.labelName(query.Label, query.Namespace)
 	}
-	query.Linked = s.linkedNamespaces(query.Namespace)
+	query.Linked = s.tiedTo(query.Namespace, func(n *engine.Namespace) []string { return n.Successors })
+	query.Related = s.tiedTo(query.Namespace, func(n *engine.Namespace) []string { return slices.Concat(n.Successors, n.Related) })
+	query.Related = slices.DeleteFunc(query.Related, func(name string) bool { return slices.Contains(query.Linked, name) })
 	_, counted, err := s.Engine.Health(ctx)
 	if err != nil {
 		return nil, err
@@ -87,17 +90,21 @@ func (s Service) Match(ctx context.Context, file io.Reader, query statement.Quer
 	return statement.Match(ctx, file, query, s.Engine, stored, cmp.Or(progress, new(statement.Progress)))
 }
 
-// linkedNamespaces returns the namespaces that this one lists in previous, and those that list it.
-func (s Service) linkedNamespaces(name string) (linked []string) {
-	for other, namespace := range s.Engine.Namespaces {
-		if other == name {
-			linked = append(linked, namespace.Successors...)
-		} else if slices.Contains(namespace.Successors, name) {
-			linked = append(linked, other)
+// tiedTo returns the other namespaces that ties lead to from this one, in either direction and in any number of steps.
+func (s Service) tiedTo(name string, ties func(*engine.Namespace) []string) []string {
+	found := []string{name}
+	for i := 0; i < len(found); i++ {
+		for from, namespace := range s.Engine.Namespaces {
+			for _, to := range ties(namespace) {
+				if from == found[i] && !slices.Contains(found, to) {
+					found = append(found, to)
+				} else if to == found[i] && !slices.Contains(found, from) {
+					found = append(found, from)
+				}
+			}
 		}
 	}
-	slices.Sort(linked)
-	return slices.Compact(linked)
+	return found[1:]
 }
 
 // Applied is what became of a match's decisions.

@@ -79,7 +79,7 @@ func show(r *record.Record) Record {
 	}
 	if d := &r.Delivery; r.HasRequest || d.Attempts > 0 {
 		shown.Delivery = &Delivery{Attempts: d.Attempts, LastFailure: d.Failure, NextTry: d.Next, WaitsFor: d.Before}
-		if r.Lookup.Paused {
+		if r.Lookup.Paused && r.State == record.Queued {
 			shown.Delivery.LastFailure, shown.Delivery.NextTry = "its import has not ended: import a whole export, or release it", time.Time{}
 		}
 	}

@@ -34,10 +34,10 @@ type Namespace struct {
 	OnlyEarlier bool
 	// Successors are the namespaces whose previous names it.
 	Successors []string
+	// Related are the namespaces that its cancels and follows name.
+	Related []string
 	record.Policy
 	Observes bool
-	// Inbox says that the config delivers its queued events.
-	Inbox bool
 	// Labels names the labels that its records get.
 	Labels []string
 	// CredentialHeaders are the headers that identify its callers, which operators are not shown.

@@ -82,13 +82,18 @@ func (e *Engine) forgetStrangers(ctx context.Context) (more bool, err error) {
 }
 
 // mustKeep reports whether a refusal's caller has succeeded since, or the refusal shows that the look-up of
-// an unknown record is ambiguous. Most strangers have one record, and are not searched for that.
+// an unsettled record is ambiguous. Most strangers have one record, and are not searched for that.
 func (e *Engine) mustKeep(ctx context.Context, refusal *record.Record) (bool, error) {
 	usage, err := e.store.Usage(ctx, refusal.Caller)
 	namespace := e.Namespaces[refusal.Namespace]
 	if err != nil || usage.Successes > 0 || usage.Records < 2 || namespace == nil || namespace.Sharers == nil {
 		return usage.Successes > 0, err
 	}
-	sharer, err := namespace.Sharers.Find(ctx, e, refusal, store.Query{State: record.Unknown})
-	return sharer != record.ID{}, err
+	unsettled, err := namespace.Sharers.Find(ctx, e, refusal, store.Query{Unsettled: true})
+	if err != nil || unsettled == (record.ID{}) {
+		return false, err
+	}
+	// One refusal is enough for that. Keeping only the newest leaves a stranger no way around the budget.
+	newer, err := namespace.Sharers.Find(ctx, e, refusal, store.Query{State: record.Rejected, After: store.PositionOf(refusal)})
+	return newer == record.ID{}, err
 }

@@ -51,7 +51,8 @@ func (x *exchange) refusalOfEvent(result *record.Result, unidentified *refusal) 
 		}
 	case record.Conflict:
 	default:
-		if result.Record.State != record.Absent {
+		// An unsettled request from before the inbox may not be stored, and its sender must then keep trying.
+		if result.Record.IsEvent() || result.Record.State.Settled() {
 			return nil
 		}
 	}

@@ -59,9 +59,9 @@ func (c *Claim) apply(r *Result, at *Moment) {
 		r.Verdict = Conflict
 		return
 	}
-	if c.Enqueue != nil && !found.State.Settled() && !found.HasRequest {
-		// The record is from before the inbox. Its sender is about to be acknowledged,
-		// so a later release must find the request here.
+	if c.Enqueue != nil && at.Inbox && found.RetryVerdict() == Held && !found.HasRequest {
+		// The record is from before the inbox. Its sender can be acknowledged once a later release finds the
+		// request here. That is not done while it runs, since the earlier config may yet take a 404 for a rejection.
 		r.keepRequest()
 	}
 	if r.Verdict = found.RetryVerdict(); r.Verdict == Held && c.resends(found, at) {
@@ -77,9 +77,9 @@ func (c *Claim) differences(found *Record) []string {
 	return differences(&found.Request, &retry)
 }
 
-// resends leaves a record with a stored request to its inbox.
+// resends leaves sending to the inbox, where there is one.
 func (c *Claim) resends(found *Record, at *Moment) bool {
-	return !found.HasRequest && found.MayResend(c.ResendFor, at.latest())
+	return c.Enqueue == nil && !found.HasRequest && found.MayResend(c.ResendFor, at.latest())
 }
 
 // MayResend reports whether an unknown record may be sent again, given the age up to which that is allowed.

@@ -29,6 +29,7 @@ func TestAQueuedEventNeverExpires(t *testing.T) {
 
 func TestAnUnknownRecordFromBeforeTheInboxKeepsItsRedelivery(t *testing.T) {
 	s := newTable(t)
+	s.at.Inbox = true
 	s.finish(s.claim("a"), OutcomeUnknown)
 	s.want(s.claim("a", queuedIn("")), Held)
 	if state := s.resolve(idOf("a"), OutcomeReleased).Record.State; state != Queued {

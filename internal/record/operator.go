@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Resolve is an operator's decision about the record at Version.
@@ -62,9 +63,14 @@ type Erase struct {
 	Sharer ID
 }
 
-// WasErased reports whether the record's history shows an erasure.
-func (r *Record) WasErased() bool {
-	return slices.ContainsFunc(r.History, func(entry Entry) bool { return entry.Event == eventErased })
+// ErasedAt returns when the record was last erased, or zero if its history does not show that.
+func (r *Record) ErasedAt() time.Time {
+	for _, entry := range slices.Backward(r.History) {
+		if entry.Event == eventErased {
+			return entry.At
+		}
+	}
+	return time.Time{}
 }
 
 func (e Erase) apply(r *Result, at *Moment) {

@@ -34,17 +34,6 @@ type Relation struct {
 	KeepKey time.Duration `json:"keep_key_ns,omitzero"`
 }
 
-// Links names the operations that this one cancels or follows, and the one that cancels it.
-func (r *Record) Links() (links []Link) {
-	for _, relation := range r.Relations {
-		links = append(links, relation.Link)
-	}
-	if r.CancelledBy != nil {
-		links = append(links, *r.CancelledBy)
-	}
-	return links
-}
-
 // relative returns the other operation's record, or else the place where it would go.
 func (t *Transaction) relative(relation *Relation) *Change {
 	s := search{id: relation.ID, origin: Origin{relation.Namespace, relation.Scheme}, caller: relation.Caller, others: relation.Others, byAnyKey: true}

@@ -13,8 +13,10 @@ type Moment struct {
 	Policy
 }
 
-// Policy is what the config says about the unknown records of a namespace.
+// Policy is what the config says about the unsettled records of a namespace.
 type Policy struct {
+	// Inbox says that the config delivers its queued events.
+	Inbox bool
 	// LookupAfter is how long a record is unknown before its first look-up,
 	// or zero where the namespace does not reconcile.
 	LookupAfter time.Duration

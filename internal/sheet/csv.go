@@ -47,6 +47,7 @@ func readRows(text *recorder, separator rune, above int, h *header, visit func(*
 	reader := newReader(text, separator)
 	reader.ReuseRecord = true
 	var row Row
+	sawFullRow := false
 	for isHeader := true; ; isHeader = false {
 		cells, err := reader.Read()
 		raw := text.takeUpTo(reader.InputOffset())
@@ -73,6 +74,9 @@ func readRows(text *recorder, separator rune, above int, h *header, visit func(*
 		row.Cells, row.Short = cells, len(cells) < h.named
 		row.Unended = !bytes.HasSuffix(raw, []byte("\n")) && !bytes.HasSuffix(raw, []byte(`"`))
 		if !isHeader && h.take(&row) {
+			// An empty cell too many means nothing only where all rows end in a separator.
+			row.Overflows = row.Overflows || sawFullRow && len(cells) > h.width
+			sawFullRow = sawFullRow || len(cells) == h.width
 			if err := visit(&row); err != nil {
 				return err
 			}

@@ -127,8 +127,7 @@ func (h *header) take(row *Row) bool {
 			return false
 		}
 	}
-	row.Long = len(row.Cells) > h.width
-	row.Overflows = row.Long && Filled(row.Cells[h.width:]) > 0
+	row.Overflows = len(row.Cells) > h.width && Filled(row.Cells[h.width:]) > 0
 	return row.Values[0] != "" || Filled(row.Cells) > 0
 }
 

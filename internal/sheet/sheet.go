@@ -26,9 +26,8 @@ type Row struct {
 	Line  int
 	// Values has the cells of the wanted columns, trimmed, and Cells has all of them.
 	Values, Cells []string
-	// Long says that the row has more cells than the header, so its cells may be in the wrong columns.
-	// Overflows says that the extra ones are not all empty, as they are where rows end in a separator.
-	Long, Overflows bool
+	// Overflows says that the row has more cells than the header, so its cells may be in the wrong columns.
+	Overflows bool
 	// Short says that a row of CSV has fewer cells than the header names. It may lack others than its last.
 	Short bool
 	// Unended says that the file stops in this row's last cell, with no line end or closing quote.

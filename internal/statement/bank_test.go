@@ -67,23 +67,30 @@ func TestARecordNamedInARowWhoseColumnsHaveMovedIsNotReleased(t *testing.T) {
 		wanted string
 	}{
 		{"Smith, John,pay-2,booked,\n", query(), "unrecorded[John] ambiguous[pay-2]"},
+		{"Smith, John,pay-2,booked\n", query(), "unrecorded[John] ambiguous[pay-2]"},
+		{"Cy,pay-2,very, booked\n", booked, "ambiguous[pay-2]"},
+		{"booked,pay-2,20\n", booked, "ambiguous[pay-2]"},
 		{"Smith, John,pay-2,booked,\n", booked, "ambiguous[pay-2]"},
 		{"Cy,pay-2,very, booked,\n", booked, "ambiguous[pay-2]"},
 		{"\nday,amount,state,our ref\n4 Jan,20,booked,pay-2\n", query(), "unrecorded[amount 20] ambiguous[pay-2]"},
 		{"Cy,bank-77,booked,Payment pay-2.\n", query(), "unrecorded[bank-77] ambiguous[pay-2]"},
-		{"Cy,pay-2,failed,pay-2 was declined,\n", booked, "absent[pay-2!]"},
+		{"Cy,pay-2,failed,pay-2 was declined\n", booked, "absent[pay-2!]"},
 		{"Cy,last,failed,pay-2\n", booked, "absent[pay-2!]"},
 	} {
 		want(t, b, head+c.rows, c.query, c.wanted)
 	}
+	numbered := booksOf("unknown 500", "unknown 501", "confirmed 502")
+	want(t, numbered, "amount,ref,note\n5,502,\n1,500,501,\n", query(), "ambiguous[500 501]")
+	want(t, numbered, "amount,ref,note\n5,502,,\n1,500,,\n", query(), "confirm[500] absent[501!]")
 }
 
 func TestAConditionInAnotherCodePageReleasesNothing(t *testing.T) {
 	b := booksOf("confirmed first", "unknown pay-2", "confirmed last")
-	paid := query(Condition{"status", "pago"}, Condition{"status", "em análise"}, Condition{"status", "оплачен"})
+	paid := query(Condition{"status", "pago"}, Condition{"status", "em análise"}, Condition{"status", "оплачен"}, Condition{"status", "in Prüfung"})
 	for status, wanted := range map[string]string{
 		"em análise": "confirm[pay-2]", "em an\xe1lise": "ambiguous[pay-2]", "em anÃ¡lise": "ambiguous[pay-2]", "em an?lise": "ambiguous[pay-2]",
 		"\xee\xef\xeb\xe0\xf7\xe5\xed": "ambiguous[pay-2]", "n\xe3o pago": "absent[pay-2!]", "отклонён": "absent[pay-2!]",
+		"em analise": "ambiguous[pay-2]", "in PrÃ¼fung": "ambiguous[pay-2]", "Ð¾Ð¿Ð»Ð°Ñ‡ÐµÐ½": "ambiguous[pay-2]",
 	} {
 		want(t, b, "ref;status\nfirst;pago\npay-2;"+status+"\nlast;pago\n", paid, wanted)
 	}
@@ -99,25 +106,19 @@ func TestARowOfAnotherOperationConfirmsNothing(t *testing.T) {
 	renamed.Linked = []string{"other"}
 	want(t, b, file, renamed, "ambiguous[bet-1]")
 
-	link := record.Link{ID: b[0].ID, Namespace: "other", Key: "bet-1"}
-	b[1].CancelledBy = &link
-	want(t, b, file, query(), "ambiguous[bet-1]")
-	b[1].CancelledBy, b[1].Relations = nil, []record.Relation{{Kind: record.Cancels, Link: link}}
-	want(t, b, file, query(), "ambiguous[bet-1]")
-	want(t, b, file, query(Condition{"type", "debit"}), "ambiguous[bet-1]")
-	want(t, b, file+"bet-1,rollback\n", query(Condition{"type", "rollback"}), "confirm[bet-1]")
+	rollbacks := query(Condition{"type", "debit"})
+	rollbacks.Related = []string{"other"}
+	want(t, b, file+"bet-1,rollback\n", rollbacks, "ambiguous[bet-1]")
 	b[0].State = record.Cancelled
-	want(t, b, file, query(), "confirm[bet-1]")
+	want(t, b, file, rollbacks, "confirm[bet-1]")
 }
 
 func TestTheRowOfAnErasedRecordConfirmsNothing(t *testing.T) {
-	b, byOrder := booksOf("confirmed erased", "unknown o-1"), query()
-	b[0], byOrder.Label = record.Step(b[0], record.Erase{Actor: "ana"}, record.Moment{Now: start}).Record, "order"
-	for file, wanted := range map[string]string{
-		"ref\no-1\n": "ambiguous[erased o-1]", "ref\no-1\no-2\n": "confirm[o-1] unrecorded[o-2] ambiguous[erased]",
-	} {
-		if report, err := Match(t.Context(), strings.NewReader(file), byOrder, b, 0, new(Progress)); err != nil || lists(report) != wanted {
-			t.Errorf("%q: got %s, %v", file, lists(report), err)
-		}
+	b, byOrder := booksOf("confirmed erased", "unknown o-1", "unknown of-another", "unknown later"), query()
+	b[0], byOrder.Label = record.Step(b[0], record.Erase{Actor: "ana"}, record.Moment{Now: b[3].CreatedAt}).Record, "order"
+	b[2].Caller[0] = 1
+	report, err := Match(t.Context(), strings.NewReader("ref\no-1\nof-another\nlater\nfee\n"), byOrder, b, 0, new(Progress))
+	if err != nil || lists(report) != "confirm[of-another later] unrecorded[fee] ambiguous[erased o-1]" {
+		t.Errorf("got %s, %v", lists(report), err)
 	}
 }

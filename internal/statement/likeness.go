@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -54,13 +55,28 @@ func likenesses(text string) []string {
 
 // nearlyEqual reports whether a cell differs from a value only as "Booked." does from "booked", or 1.00 from 1, or by its code page.
 func nearlyEqual(wanted, cell string) bool {
-	isASCII := !strings.ContainsFunc(wanted, func(c rune) bool { return c > unicode.MaxASCII })
-	if !isASCII && outline(wanted) == outline(cell) && (outline(cell) != "" || strings.ContainsAny(cell, "?\ufffd")) {
+	if mayBeMisread(wanted, cell) {
 		return true
 	}
 	const marks = ".,;:!*"
 	forms := likenesses(strings.Trim(wanted, marks))
 	return slices.ContainsFunc(likenesses(strings.Trim(cell, marks)), func(form string) bool { return slices.Contains(forms, form) })
+}
+
+// mayBeMisread reports whether a cell may be a value whose letters beyond ASCII were lost, changed by a code page, or stripped of accents.
+func mayBeMisread(wanted, cell string) bool {
+	if !strings.ContainsFunc(wanted, func(c rune) bool { return c > unicode.MaxASCII }) {
+		return false
+	}
+	inASCII := func(text string) string {
+		return strings.ToLower(keep(text, func(c rune) bool { return c <= unicode.MaxASCII && (unicode.IsLetter(c) || unicode.IsDigit(c)) }))
+	}
+	if inASCII(wanted) == "" {
+		// Another word in the same script is another value.
+		isScript := func(c rune) bool { return unicode.IsLetter(c) && !unicode.In(c, unicode.Latin, unicode.Common) }
+		return inASCII(cell) == "" && (!utf8.ValidString(cell) || !strings.ContainsFunc(cell, isScript))
+	}
+	return inASCII(wanted) == inASCII(cell) || inASCII(norm.NFD.String(wanted)) == inASCII(norm.NFD.String(cell))
 }
 
 // outline is a looser likeness: only the letters and digits of ASCII, with no zeros at the start of a number.

@@ -72,7 +72,7 @@ func (in *reading) read(row *sheet.Row) {
 	here := place{int32(row.Line), uint8(len(in.sheets))}
 	text := clean(row.Values[0])
 	blank := isBlank(text)
-	fits, unclear := in.fits(row)
+	fits, unclear := in.fits(row, text)
 	// A quote that opens by mistake takes the next rows into its cell.
 	if blank || row.Short && (fits || unclear) || slices.ContainsFunc(row.Cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
 		defer in.doubtNamed(row, here)
@@ -109,8 +109,8 @@ func (in *reading) read(row *sheet.Row) {
 }
 
 // fits reports whether a row meets the conditions. If not, unclear says that
-// it fails only on values that are empty, cut short, nearly as wanted, or in a later cell of a row with too many.
-func (in *reading) fits(row *sheet.Row) (fits, unclear bool) {
+// it fails only on values that are empty, cut short or nearly as wanted, or that may have slipped.
+func (in *reading) fits(row *sheet.Row, reference string) (fits, unclear bool) {
 	for at := 1; at < len(in.columns); at++ {
 		value := clean(row.Values[at])
 		isWanted := func(cell string) bool {
@@ -124,7 +124,9 @@ func (in *reading) fits(row *sheet.Row) (fits, unclear bool) {
 			slices.Sort(in.samples)
 			in.samples = slices.Compact(in.samples)
 		}
-		unclear = value == "" || row.Cut(at) || row.Long && slices.ContainsFunc(row.Cells[row.Place(at):], isWanted) ||
+		// Only a record that could be released is held for a value in the wrong column.
+		hasSlipped := in.unknown[strings.ToLower(reference)] != "" && slices.ContainsFunc(row.Cells, isWanted)
+		unclear = value == "" || row.Cut(at) || hasSlipped ||
 			slices.ContainsFunc(in.wanted[at], func(wanted string) bool { return nearlyEqual(wanted, value) })
 		if !unclear {
 			return false, false

@@ -37,7 +37,7 @@ const (
 // explanations may quote the row's reference.
 var explanations = [...]string{
 	leftOut:           "only a row that where leaves out has it",
-	conditionUnclear:  "in a column that where reads, its row has a value that is empty, cut short or only nearly equal",
+	conditionUnclear:  "in a column that where reads, its row has a value that is empty, cut short, only nearly equal or out of its place",
 	cellsSlipped:      "it is in a row with more cells than the header, so the columns cannot be trusted",
 	rowBlank:          "the row has no reference",
 	paymentBlank:      "the row has no reference, and may be a payment that has lost it",
@@ -46,7 +46,7 @@ var explanations = [...]string{
 	tooFewRows:        "the statement has too few changed references to stand for the confirmed records that are ambiguous, so it is not whole",
 	recordBlank:       "the record has no such label",
 	shared:            "several records have this reference",
-	sharedWithRelated: "a related operation has this reference too: have where pick this operation's rows",
+	sharedWithRelated: "a related operation has this reference too, so the row may be that one's",
 	mayBeErased:       "the row may be that of a confirmed record whose label was erased",
 	changed:           "the statement has %.80q, which may be this reference with its case, spacing, zeros or format changed",
 	rounded:           "the statement has %.80q, which may be this reference rounded",

@@ -61,8 +61,6 @@ type Report struct {
 	sheets  []string
 	blanks  []blank
 	namings []naming
-	// erased counts the period's confirmed records whose labels were erased, in a match by label.
-	erased int
 	// blankPayments counts the blanks that may be payments.
 	blankPayments int
 	// tooFewRows says that some of the confirmed records that are ambiguous cannot be in the statement.

@@ -27,8 +27,12 @@ type scan struct {
 	*Report
 	from     store.Lister
 	progress *Progress
-	// related has the related operations of the period's unknown records, by their place in records.
-	related map[int][]record.Link
+	// unknownOf has the callers of the period's unknown records, by their place in records.
+	unknownOf map[int]record.Digest
+	// erasedAt says when each caller last had the label of a confirmed record erased, in Unix microseconds.
+	erasedAt map[record.Digest]int64
+	// inLinked counts, for each linked namespace, its records of the period that have a row.
+	inLinked map[string]int
 }
 
 func (s *scan) each(ctx context.Context, query store.Query, visit func(*record.Record) error) error {
@@ -55,13 +59,13 @@ func (s *scan) referenceOf(r *record.Record) string {
 }
 
 func (s *scan) isInPeriod(r *record.Record) bool {
-	return r.Namespace == s.query.Namespace && !r.CreatedAt.Before(s.query.Since) && r.CreatedAt.Before(s.query.Until)
+	return !r.CreatedAt.Before(s.query.Since) && r.CreatedAt.Before(s.query.Until)
 }
 
 func (s *scan) keep(r *record.Record) {
 	kept := summary{
 		id: r.ID, version: r.Version, reference: s.referenceOf(r), created: r.CreatedAt.UnixMicro(),
-		state: uint8(slices.Index(record.States, r.State)), inPeriod: s.isInPeriod(r), running: r.Running(),
+		state: uint8(slices.Index(record.States, r.State)), inPeriod: s.isInPeriod(r) && r.Namespace == s.query.Namespace, running: r.Running(),
 	}
 	kept.lastSent = max(kept.created, r.LastSent().UnixMicro())
 	// Text that no row has is copied, so that the rest of the record can be freed.
@@ -100,10 +104,10 @@ func (s *scan) readUnknown(ctx context.Context) (map[string]string, error) {
 func (s *scan) readPeriod(ctx context.Context, stored int64) error {
 	s.records = make([]summary, 0, min(stored+pageSize, int64(len(s.refs)+len(s.refs)/10)))
 	return s.each(ctx, store.Query{Since: s.query.Since, Until: s.query.Until}, func(r *record.Record) error {
-		if links := r.Links(); r.State == record.Unknown && links != nil {
-			s.related[len(s.records)] = links
-		} else if r.State == record.Confirmed && s.referenceOf(r) == "" && r.WasErased() {
-			s.erased++
+		if r.State == record.Unknown {
+			s.unknownOf[len(s.records)] = r.Caller
+		} else if erased := r.ErasedAt(); r.State == record.Confirmed && !erased.IsZero() && s.referenceOf(r) == "" {
+			s.erasedAt[r.Caller] = max(s.erasedAt[r.Caller], erased.UnixMicro())
 		}
 		if s.keep(r); len(s.records) > MaxRecords {
 			return errTooManyRecords
@@ -149,28 +153,12 @@ func (s *scan) readOtherTimes(ctx context.Context, stored int64) error {
 	return nil
 }
 
-// readRelated finds the unknown records whose row may be that of a related operation, as a bet's is for its rollback.
-func (s *scan) readRelated(ctx context.Context) error {
-	for at, links := range s.related {
-		kept := &s.records[at]
-		for _, link := range links {
-			err := s.each(ctx, store.Query{Namespace: link.Namespace, Key: link.Key, Limit: 100}, func(other *record.Record) error {
-				mayHaveRow := other.State != record.Rejected && other.State != record.Cancelled
-				kept.sharesWithRelated = kept.sharesWithRelated || mayHaveRow && s.referenceOf(other) == kept.reference
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 func (s *scan) countOther(r *record.Record, text string) {
 	ref := s.find(text)
-	if ref == nil || s.isInPeriod(r) {
+	if ref == nil || s.isInPeriod(r) && r.Namespace == s.query.Namespace {
 		return
+	} else if s.isInPeriod(r) && ref.rows > 0 {
+		s.inLinked[r.Namespace]++
 	}
 	// The list of duplicates gives the record's id, and a later confirmed record shows how far the statement goes.
 	isProof := r.State == record.Confirmed && !r.CreatedAt.Before(s.query.Until)

@@ -27,7 +27,6 @@ func (r *Report) sort() {
 		}
 		r.list(Ambiguous, item)
 	}
-	r.judgeConfirm()
 	r.judgeAbsent()
 }
 
@@ -108,8 +107,8 @@ func (r *Report) sortPresent(at int32, suspected map[int32]bool) {
 	case ref.records > 1:
 		item.why = shared
 		r.list(Ambiguous, item)
-	case kept.sharesWithRelated && ref.doubt != leftOut:
-		item.why = sharedWithRelated
+	case kept.doubt != noReason:
+		item.why = kept.doubt
 		r.list(Ambiguous, item)
 	case suspected[ref.at]:
 		item.why = resembles
@@ -157,19 +156,6 @@ func (r *Report) sortReference(at int32, suspected map[int32]bool) {
 		}
 		r.list(Duplicated, item)
 	}
-}
-
-// judgeConfirm confirms nothing while a row may belong to a confirmed record whose label was erased.
-// Each of those should have left a row with no record.
-func (r *Report) judgeConfirm() {
-	if r.erased <= len(r.lists[Unrecorded]) {
-		return
-	}
-	for _, item := range r.lists[Confirm] {
-		item.why = mayBeErased
-		r.list(Ambiguous, item)
-	}
-	delete(r.lists, Confirm)
 }
 
 // judgeAbsent says for each absent record what, if anything, stands against its release.

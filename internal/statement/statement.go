@@ -28,6 +28,8 @@ type Query struct {
 	Namespace string
 	// Linked are the namespaces that previous ties to it. Their records share its references.
 	Linked []string
+	// Related are those that cancels and follows tie to it. A row may be that of one of their records.
+	Related []string
 	// Column holds the key or, if Label is set, that label's value.
 	Column, Label string
 	// Where picks the rows that count. A row must fit every column that is named, by any of its values.
@@ -53,7 +55,7 @@ type InputError struct{ error }
 // Match holds a statement against a store that has about the given number of records. It changes nothing.
 func Match(ctx context.Context, file io.Reader, query Query, from store.Lister, stored int64, progress *Progress) (*Report, error) {
 	r := &Report{query: query, references: newReferences(), lists: map[List][]listed{}}
-	scan := &scan{Report: r, from: from, progress: progress, related: map[int][]record.Link{}}
+	scan := &scan{Report: r, from: from, progress: progress, unknownOf: map[int]record.Digest{}, erasedAt: map[record.Digest]int64{}, inLinked: map[string]int{}}
 	unknown, err := scan.readUnknown(ctx)
 	if err != nil {
 		return nil, err
@@ -69,9 +71,10 @@ func Match(ctx context.Context, file io.Reader, query Query, from store.Lister, 
 	if err := scan.readOtherTimes(ctx, stored); err != nil {
 		return nil, err
 	}
-	if err := scan.readRelated(ctx); err != nil {
+	if err := scan.doubtRows(ctx); err != nil {
 		return nil, err
 	}
+	scan.noteLinked()
 	r.doubtNamings()
 	r.sort()
 	return r, nil
@@ -89,8 +92,8 @@ type summary struct {
 	// state is a place in [record.States].
 	state             uint8
 	inPeriod, running bool
-	// sharesWithRelated says that an operation which it cancels or follows, or that cancels it, has its reference.
-	sharesWithRelated bool
+	// doubt says why a row with its reference may be another record's.
+	doubt reason
 }
 
 func (s *summary) State() record.State { return record.States[s.state] }
