@@ -20,6 +20,7 @@ import (
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 	"github.com/caddyidempotency/caddy-idempotency/internal/response"
 	"github.com/caddyidempotency/caddy-idempotency/internal/routecheck"
+	"github.com/caddyidempotency/caddy-idempotency/internal/transmit"
 )
 
 func loadApp(ctx caddy.Context) (*App, error) {
@@ -124,6 +125,9 @@ func (h *Handler) describe(namespace *engine.Namespace) {
 	for _, label := range h.gate.Labels {
 		if !slices.Contains(namespace.Labels, label.Name) {
 			namespace.Labels = append(namespace.Labels, label.Name)
+		}
+		if slices.ContainsFunc(label.Value.Names(), transmit.ReadsAnswerHeader) {
+			namespace.AnswerLabels = append(namespace.AnswerLabels, label.Name)
 		}
 	}
 	for _, identity := range append([]gate.Identity{h.gate.Identity}, h.gate.Previous...) {

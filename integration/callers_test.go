@@ -231,3 +231,10 @@ func TestStatusPathShowsOnlyTheCallersOwnKey(t *testing.T) {
 	ask("k", "Authorization", "").WantProblem(t, 401, "CREDENTIAL_MISSING")
 	r.ledger.WantTotal(t, 1)
 }
+
+func TestUniqueKeysStopsAKeyOfTheFirstReleaseInAnotherLetterCase(t *testing.T) {
+	ledger := harness.StartLedger(t, nil)
+	pay := func(d desk) { d.Client.Post(upperUUID, "1").WantFirst(t, 201) }
+	d := upgraded(t, ledger, harness.Before(ledger, ""), pay, harness.Before(ledger, "unique_keys"))
+	d.Client.Post(strings.ToLower(upperUUID), "1").WantProblem(t, 422, "CREDENTIAL_CHANGED")
+}

@@ -171,7 +171,7 @@ func TestARegroupedBatchCreditsEachElementOnce(t *testing.T) {
 	deliver("").WantFirst(t, 200)
 	wantAllWords(t, deliver(b+","+b+`,{"id":"A","amount":9},`+refund).WantProblem(t, 422, "CONFLICT").Body, "index 2")
 	wantAllWords(t, deliver(`{"id":"D"},{}`).WantProblem(t, 400, "KEY_MISSING").Body, "index 1")
-	deliver(strings.Repeat(a+",", 2000)+a).WantProblem(t, 413, "REQUEST_TOO_LARGE")
+	deliver(strings.Repeat(a+",", 4000)+a).WantProblem(t, 413, "REQUEST_TOO_LARGE")
 	awaitCount(t, p, "confirmed", 5)
 
 	var want []string
@@ -194,7 +194,7 @@ func TestTheLargestBatchIsStoredInOneCommit(t *testing.T) {
 	t.Parallel()
 	r := newReceiver(t)
 	p := harness.Start(t, r.inbox("key {item.id}\nlabel payer {item.payer}\nunique_keys", "each json\norder_by {item.payer}"))
-	elements := make([]string, 2000)
+	elements := make([]string, 4000)
 	for i := range elements {
 		elements[i] = fmt.Sprintf(`{"id":"%d","payer":"%d"}`, i, i%1500)
 	}
@@ -295,7 +295,7 @@ func TestOnlyAStoredEventGetsA200(t *testing.T) {
 	send := func(method, target, body string) harness.Reply {
 		return p.Client.Do(p.Client.Request(method, target, "", body, "Content-Type", "application/json"))
 	}
-	send(http.MethodPut, "/", "["+strings.Repeat(`{"id":1},`, 2000)+`{"id":1}]`).WantProblem(t, 413, "REQUEST_TOO_LARGE")
+	send(http.MethodPut, "/", "["+strings.Repeat(`{"id":1},`, 4000)+`{"id":1}]`).WantProblem(t, 413, "REQUEST_TOO_LARGE")
 	send(http.MethodPut, "/", "{}").WantFirst(t, 404)
 	send(http.MethodGet, "/", "").WantFirst(t, 404)
 
@@ -326,4 +326,18 @@ func TestReleasingAnEventWhoseRequestIsGoneNeedsForce(t *testing.T) {
 	notify(p, `{"id":"e"}`)
 	settleAs(t, p, "e", "rejected")
 	wantAdminReply(t, desk{Proxy: p}.decide(p.Record("e"), "released", ""), http.StatusConflict, "no longer stored")
+}
+
+func TestALabelOfAnEarlierDeliverysAnswerGoesWithTheNext(t *testing.T) {
+	p, r := startInbox(t, "label job {http.response.header.X-Job}\nlabel order {header.X-Order}", "")
+	r.Answer(func(w http.ResponseWriter, _ *http.Request) {
+		r.Answer(harness.Respond(http.StatusBadGateway, "{}"))
+		w.Header().Set("X-Job", "first")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	p.Client.Post("e", "1", "X-Order", "7")
+	p.AwaitState("e", "unknown")
+	if len(p.Records("label=job:first")) != 0 || len(p.Records("label=order:7")) != 1 {
+		t.Errorf("a look-up would ask about the first delivery: %+v", p.Record("e"))
+	}
 }

@@ -307,3 +307,13 @@ func awaitReady(t *testing.T, p *harness.Proxy, status int) {
 		return p.Client.Do(p.Client.Request(http.MethodGet, "/ready", "", "")).Status == status
 	})
 }
+
+func TestADirectiveThatNoRequestReachesIsRefused(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, nil)
+	site := func(matcher string) harness.Config {
+		return harness.Config{Site: fmt.Sprintf("route {\nreverse_proxy %s %s\n%s\n}", matcher, ledger.Addr, harness.Before(ledger, "").Site)}
+	}
+	p := harness.Start(t, site("/assets/*"))
+	wantNoReload(t, p, site(""), "nothing would be protected")
+}

@@ -21,7 +21,7 @@ func TestObserveConfirmsARecordWhoseDuplicateSucceeds(t *testing.T) {
 		r.AwaitState(state, state)
 		ledger.Answer(nil)
 		r.Client.Post(state, "another request").WantFirst(t, http.StatusCreated)
-		r.AwaitState(state, state)
+		r.AwaitState(state, "unknown")
 		successes[state] = r.pay(state).WantFirst(t, http.StatusCreated)
 		r.AwaitState(state, "confirmed")
 	}
@@ -135,4 +135,58 @@ func TestObserveCountsWhatEnforcementWouldHaveDone(t *testing.T) {
 	if strings.Contains(metrics, `decision="in_progress",namespace="default"} 1`) {
 		t.Error("a duplicate that would have waited for its replay is counted as refused")
 	}
+}
+
+func TestObserveCountsADuplicateAsTheLastTransmission(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, "observe")
+	for key, first := range map[string]string{"same": "503", "changed": "503", "corrected": "422"} {
+		d.Client.Post(key, first)
+	}
+	d.Client.Post("not again", "503")
+	awaitCount(t, d.Proxy, "unknown", 3)
+	d.AwaitState("corrected", "rejected")
+	d.Client.Post("proof", "201")
+	d.AwaitState("proof", "confirmed")
+
+	// The statement is taken here.
+	for key, second := range map[string]string{"same": "503", "changed": "201", "corrected": "201"} {
+		d.Client.Post(key, second)
+	}
+	d.Stop() // This waits for the recording.
+	d.MustRun(harness.Before(d.backend, ""))
+	d.match("ref\nproof\n", "--apply", "--release-absent", "--actor", "ana", "--reason", "March").succeeds(t, "1 released")
+	if held := d.Records("state=unknown"); len(held) != 3 || slices.ContainsFunc(held, func(r harness.Record) bool { return r.Key == "not again" }) {
+		t.Errorf("the unknown records are %s", keysInOrder(held))
+	}
+}
+
+func TestObserveLeavesTrueRecordsOfRelatedOperations(t *testing.T) {
+	t.Parallel()
+	ledger := harness.StartLedger(t, harness.Respond(404, "{}"))
+	observing := walletSite(ledger, "")
+	observing.Site = strings.ReplaceAll(observing.Site, "credential provider", "credential provider\nobserve")
+	p := harness.Start(t, observing)
+	operate(p, "rollback", "r1", "taken")
+	operate(p, "rollback", "r2", "timed out")
+	awaitCount(t, p, "cancelled", 2)
+	ledger.Answer(nil)
+	taken := operate(p, "bet", "taken", "")
+	ledger.Answer(harness.Respond(504, "{}"))
+	operate(p, "bet", "timed out", "")
+	operate(p, "bet", "late", "")
+	p.AwaitState("late", "unknown")
+	ledger.Answer(harness.Respond(404, "{}"))
+	if refused := operate(p, "rollback", "r3", "late"); refused.Status != 404 {
+		t.Fatalf("got %v", refused)
+	}
+
+	p.Stop()
+	p.MustRun(walletSite(ledger, ""))
+	ledger.Answer(nil)
+	if retry := operate(p, "bet", "taken", ""); !retry.Replayed() || retry.Body != taken.Body {
+		t.Errorf("got %v", retry)
+	}
+	wantOutcomeUnknown(t, operate(p, "bet", "timed out", ""))
+	operate(p, "rollback", "r3", "late").WantFirst(t, 201)
 }

@@ -42,6 +42,9 @@ var columns = []string{"id", "version", "outcome"}
 func readSheet(file io.Reader) (*decisions, error) {
 	s, first := new(decisions), map[record.ID]row{}
 	_, err := sheet.Read(file, columns, func(r *sheet.Row) error {
+		if r.Stray {
+			return nil
+		}
 		if err := s.add(r.Line, r.Values, first); err != nil {
 			s.problems = append(s.problems, problem{r.Line, err.Error()})
 		}

@@ -200,8 +200,8 @@ func (o *operation) OtherCallers(namespace string, request *record.Request) (ids
 		if o.err = cmp.Or(o.err, err); o.err != nil {
 			return nil
 		}
-		// One rival is enough.
-		if other.Caller != request.Caller && other.StopsRivals() {
+		// One rival is enough. The caller's own key in another letter case is one too, if format 1 stored it so.
+		if (other.Caller != request.Caller || other.Key != request.Key) && other.StopsRivals() {
 			if ids = append(ids, other.ID); len(ids) == sample {
 				break
 			}

@@ -76,7 +76,7 @@ func (e *Engine) Maintain(ctx context.Context) {
 func (e *Engine) scheduleUnknown(ctx context.Context) {
 	for pause := firstScan; ctx.Err() == nil; pause = min(4*pause, lastScan) {
 		for name, namespace := range e.Namespaces {
-			if namespace.Policy == (record.Policy{}) {
+			if namespace.LookupAfter == 0 && namespace.RedeliverFor == 0 {
 				continue
 			}
 			at := record.Moment{Now: time.Now(), Policy: namespace.Policy}

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	maxBatchElements = 2000
+	// SendGrid fills a batch up to 768 KB, which is some 3,000 of its smallest events.
+	maxBatchElements = 4000
 	// Each element is stored in its own copy of the envelope. Without this limit
 	// on the copies, storage could grow with the square of a batch's size.
 	maxEnvelopeCopies = 32 << 20

@@ -102,9 +102,9 @@ func TestABatchThatCannotBeSplitIsRefused(t *testing.T) {
 		return fmt.Sprintf(`{"note":%q,"pix":[1%s]}`, strings.Repeat("x", padding), strings.Repeat(",1", elements-1))
 	}
 	for body, want := range map[string]Code{
-		`{"pix":[]}`: "", batchOf(maxBatchElements, 10_000): "", batchOf(1, 500_000): "",
+		`{"pix":[]}`: "", batchOf(maxBatchElements, 5_000): "", batchOf(1, 500_000): "",
 		``: KeyInvalid, `{}`: KeyInvalid, `{"pix":"[]"}`: KeyInvalid, `{"pix":{}}`: KeyInvalid, `{"pix":[1]`: KeyInvalid,
-		batchOf(maxBatchElements+1, 0): RequestTooLarge, batchOf(maxBatchElements, 20_000): RequestTooLarge,
+		batchOf(maxBatchElements+1, 0): RequestTooLarge, batchOf(maxBatchElements, 10_000): RequestTooLarge,
 	} {
 		var got Code
 		if _, refused := splitPix(t, nil, body, ""); refused != nil {

@@ -91,7 +91,7 @@ func (t *trial) run() {
 
 	<-t.answered
 	defer t.call.Close()
-	if err != nil || !claim.Verdict.Sends() && mayConfirm(&claim) {
+	if err != nil || !claim.Verdict.Sends() && mayCorrect(&claim) {
 		// Meanwhile the store may have come back, or the first request may have freed the key.
 		if claim, err = t.claim(0); err != nil {
 			return
@@ -163,9 +163,9 @@ func (t *trial) count(report *Report) {
 	}
 }
 
-// mayConfirm reports whether the request is a true duplicate of a record that is not confirmed.
-func mayConfirm(claim *engine.Claim) bool {
-	return claim.Verdict != record.Conflict && claim.Record.State.Listed() && claim.Record.State != record.Confirmed
+// mayCorrect reports whether the key has a record that the request could prove wrong.
+func mayCorrect(claim *engine.Claim) bool {
+	return claim.Record.State.Listed() && claim.Record.State != record.Confirmed
 }
 
 // record stores what the request has shown, and returns its outcome if the record can depend on that.
@@ -179,10 +179,10 @@ func (t *trial) record(claim *engine.Claim) record.Outcome {
 		t.update(report)
 		return result.Outcome
 	}
-	if !mayConfirm(claim) {
+	if !mayCorrect(claim) {
 		return ""
 	}
-	outcome, err := t.call.RecordDuplicate(claim.Record.ID)
+	outcome, err := t.call.RecordDuplicate(claim.Record.ID, record.Duplicate{Claim: t.request, Conflicts: claim.Verdict == record.Conflict})
 	if err != nil {
 		t.gate.Log.Error("observe: a duplicate may have moved money, but its record could not be corrected",
 			zap.Stringer("id", claim.Record.ID), zap.String("key", claim.Record.Key), zap.Error(err))

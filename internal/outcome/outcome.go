@@ -129,11 +129,20 @@ func (r *Rule) fit(answer *response.Response, body *fields.Document, lookup temp
 			return no
 		case !field.Absent:
 			worst = min(worst, oneOf(field.Values, value.Text, lookup))
-		case !field.couldBeIn(body, r.Outcome):
+		case !field.couldBeIn(body, r.Outcome), answer.Status/100 != 2 && r.hasOnlyAbsences():
 			return no
 		}
 	}
 	return worst
+}
+
+// hasOnlyAbsences reports whether a rule decides by nothing that an answer has. A gateway's error in JSON would meet it too.
+func (r *Rule) hasOnlyAbsences() bool {
+	wantsSomething := func(f Field) bool {
+		_, needsContainer := f.container(r.Outcome)
+		return !f.Absent || needsContainer && f.Path.Source() != fields.XML
+	}
+	return r.Outcome != record.OutcomeUnknown && len(r.Statuses)+len(r.Headers) == 0 && !slices.ContainsFunc(r.Fields, wantsSomething)
 }
 
 // isPresent is false for a null: APIs send "error": null with a success.

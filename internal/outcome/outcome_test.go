@@ -204,6 +204,13 @@ func TestAFieldIsAbsentOnlyFromTheDocumentThatWouldHoldIt(t *testing.T) {
 		answer{200, jsonType, `OK`, unknown},
 		answer{200, "text/html", `<html>Log in</html>`, unknown},
 	)
+	const gateway = `{"message":"no route"}`
+	for _, result := range []record.Outcome{confirmed, rejected, released} {
+		rules := onAbsent(result, "json.entry")
+		check(t, rules, answer{200, jsonType, gateway, result}, answer{503, jsonType, gateway, unknown}, answer{503, jsonType, `{"entry":"absent"}`, result})
+		rules[0].Statuses = []int{503}
+		check(t, rules, answer{503, jsonType, gateway, result})
+	}
 	check(t, onAbsent(confirmed, "xml.R.Error"),
 		answer{200, "text/xml", `<R/>`, confirmed},
 		answer{200, "text/xml", `<R><Error/></R>`, unknown},

@@ -70,11 +70,17 @@ func (c *Claim) apply(r *Result, at *Moment) {
 }
 
 func (c *Claim) differences(found *Record) []string {
-	retry := c.Request
-	if found.ID != c.ID && c.FingerprintAs != nil {
-		retry.Fingerprint = c.FingerprintAs(found.ID)
-	}
+	retry := c.requestAs(found.ID)
 	return differences(&found.Request, &retry)
+}
+
+// requestAs returns the request as a record with this id would have it.
+func (c *Claim) requestAs(id ID) Request {
+	request := c.Request
+	if id != c.ID && c.FingerprintAs != nil {
+		request.Fingerprint = c.FingerprintAs(id)
+	}
+	return request
 }
 
 // resends leaves sending to the inbox, where there is one.
@@ -136,11 +142,12 @@ func (t *Transaction) Claim(c *Claim) *Result {
 		next.Record.makeRoom()
 	}
 	next.step(c, &own.At)
+	overtakes := false // a dry run sends a request while a related operation runs
 	if next.Verdict.Sends() {
 		if running := t.runningRelative(&next.Record); running != nil && !c.DryRun {
 			return refusal(InProgress, running)
 		} else if running != nil {
-			objection = InProgress
+			objection, overtakes = InProgress, true
 		}
 	}
 	if next == &t.trial {
@@ -149,7 +156,7 @@ func (t *Transaction) Claim(c *Claim) *Result {
 	own.Objection, own.Awaits = objection, own.version()
 	if own.Verdict.Sends() || own.Verdict == Accepted {
 		t.relate(own)
-		own.Record.Provisional = own.Record.Provisional && !c.DryRun
+		own.Record.Provisional = own.Record.Provisional || overtakes
 	}
 	if isNew {
 		own.Record.Aliases = t.holdAliases(own.Record.ID, c.Others, &own.At)

@@ -3,7 +3,6 @@ package record
 import (
 	"fmt"
 	"slices"
-	"time"
 )
 
 // Finish is the end of a transmission.
@@ -130,44 +129,4 @@ func (f *Finish) contradiction(found *Record, outcome Outcome, at *Moment) *Audi
 		audit.Labels = nil // they may have been erased
 	}
 	return audit
-}
-
-// Observed is the success of a duplicate that a dry run forwarded. Money has
-// moved, so a record that says otherwise must not outlast the dry run.
-type Observed struct {
-	Answer Answer
-	// Labels are those that were read from the response.
-	Labels []Label
-}
-
-func (o *Observed) apply(r *Result, at *Moment) {
-	if state := r.Record.State; state.Listed() && state != Confirmed {
-		r.Record.addLabels(o.Labels)
-		entry := Entry{At: at.Now, By: ByBackend, Detail: "a duplicate succeeded in a dry run"}
-		if r.Record.Running() {
-			entry.By = ByProxy // the backend has yet to answer the first request
-		}
-		r.decide(OutcomeConfirmed, o.Answer, entry, at)
-	}
-}
-
-// Doubted is a duplicate that a dry run forwarded, and whose outcome is unknown. Money may have
-// moved, so an earlier rejection must not be replayed: its caller would try again under a new key.
-type Doubted struct {
-	Cause  Cause
-	Status int
-	// Labels are those that were read from the response.
-	Labels []Label
-}
-
-func (d *Doubted) apply(r *Result, at *Moment) {
-	found := &r.Record
-	if found.State != Rejected {
-		return
-	}
-	found.SettledAt, found.SettledBy, found.HasResponse, found.Footprint.Stranger = time.Time{}, "", false, false
-	found.Status = d.Status
-	found.addLabels(d.Labels)
-	found.markUnknown(d.Cause, ByBackend, at)
-	r.Verdict, r.Changed = Applied, true
 }

@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Outcome is what an answer, a look-up or an operator says became of a request.
 type Outcome string
@@ -110,6 +113,10 @@ func (r *Result) start(verdict Verdict, attempt uint64, timeout time.Duration, b
 		next.Resends, event = next.Resends+1, eventResent
 	} else {
 		next.State = Pending
+	}
+	if next.Attempt != 0 && len(at.AnswerLabels) > 0 {
+		// A look-up by these would ask about the earlier transmission, and say nothing of this one.
+		next.Labels = slices.DeleteFunc(slices.Clone(next.Labels), func(label Label) bool { return slices.Contains(at.AnswerLabels, label.Name) })
 	}
 	next.Attempt, next.Deadline = attempt, at.latest().Add(timeout)
 	next.note(Entry{At: at.Now, Event: event, By: by})

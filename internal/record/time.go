@@ -22,6 +22,8 @@ type Policy struct {
 	LookupAfter time.Duration
 	// RedeliverFor is how long an inbox resends an unknown event by itself.
 	RedeliverFor time.Duration
+	// AnswerLabels names the labels that are read from the headers of the backend's answer.
+	AnswerLabels []string
 }
 
 // After a step of the clock, either reading may be the right one. So a period

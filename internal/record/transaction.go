@@ -5,7 +5,7 @@ package record
 type Reader interface {
 	// Read fills in a record, whose id is set, and the moment at which it was read.
 	Read(r *Record, at *Moment)
-	// OtherCallers returns the records of a namespace that have the request's key, and another caller.
+	// OtherCallers returns the records of a namespace that have the request's key, and another caller or spelling.
 	OtherCallers(namespace string, request *Request) []ID
 }
 

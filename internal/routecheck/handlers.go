@@ -27,6 +27,12 @@ func responds(handler caddyhttp.MiddlewareHandler) bool {
 	}
 }
 
+// alwaysProxies is false with handle_response, whose routes may pass the request on.
+func alwaysProxies(handler caddyhttp.MiddlewareHandler) bool {
+	proxy, proxies := handler.(*reverseproxy.Handler)
+	return proxies && len(proxy.HandleResponse) == 0
+}
+
 // authenticates returns the directive's name if the handler is one that does, or "".
 func authenticates(handler caddyhttp.MiddlewareHandler) string {
 	switch handler := handler.(type) {

@@ -19,7 +19,7 @@ type Claimer interface {
 }
 
 // Check fails if a server authenticates behind a [Claimer], or can send a request again
-// in front of one. It may be called while the server is provisioned.
+// in front of one, or proxies all its requests there. It may be called while the server is provisioned.
 func Check(server *caddyhttp.Server) error {
 	w := walker{named: server.NamedRoutes}
 	w.walk(server.Routes, nil, 0)
@@ -31,6 +31,10 @@ func Check(server *caddyhttp.Server) error {
 		if slices.ContainsFunc(w.steps[:i], func(outer step) bool { return resends(outer.handler) && claim.mayFollow(outer) }) {
 			return errors.New("intercept runs before idempotency and has a reverse_proxy, which would send a request again with no record: " +
 				"move it behind idempotency, as in a handle block, or give that reverse_proxy `method GET`")
+		}
+		if slices.ContainsFunc(w.steps[:i], func(outer step) bool { return alwaysProxies(outer.handler) && outer.alwaysRunsWith(claim, claim) }) {
+			return errors.New("a reverse_proxy before idempotency takes all of its requests, so nothing would be protected: " +
+				"in a route block, write idempotency first")
 		}
 		deliver, hasInbox := claimer.DeliverRoutes()
 		if err := checkDeliver(server, deliver); err != nil {

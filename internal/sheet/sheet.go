@@ -19,13 +19,17 @@ const (
 	maxRowBytes   = 1 << 20
 )
 
-// Row is a row below the header that is not empty. It is valid only during the call that gets it.
+// Row is a row that is not empty, and not a header or a title. It is valid only during the call that gets it.
 type Row struct {
 	// Sheet is the name of a workbook's sheet, or "" in CSV.
 	Sheet string
 	Line  int
 	// Values has the cells of the wanted columns, trimmed, and Cells has all of them.
 	Values, Cells []string
+	// Stored is the first of Values without its format, in a workbook whose cells are read as they are shown.
+	Stored string
+	// Stray says that the row is of a sheet with no such header. It has no Values.
+	Stray bool
 	// Overflows says that the row has more cells than the header, so its cells may be in the wrong columns.
 	Overflows bool
 	// Short says that a row of CSV has fewer cells than the header names. It may lack others than its last.
@@ -43,7 +47,7 @@ func (r *Row) Cut(value int) bool { return r.Unended && r.index[value] == len(r.
 func (r *Row) Place(value int) int { return r.index[value] }
 
 // Read calls visit for each row of the table whose header names the columns, which must not be none.
-// It reads every sheet of a workbook, and returns the names of those that have no such header.
+// It reads every sheet of a workbook, and returns the names of those that have no such header, whose rows come last.
 func Read(input io.Reader, columns []string, visit func(*Row) error) (skipped []string, err error) {
 	buffered := bufio.NewReader(&limited{input, MaxBytes})
 	switch start, _ := buffered.Peek(4); {

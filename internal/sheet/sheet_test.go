@@ -90,19 +90,21 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	const end = "</sheetData></worksheet>"
 	for words, file := range map[string]string{
-		"empty":           "\n\n",
-		`"n | ref"`:       "title\nn;ref\n1;a\n",
-		"two columns":     "payment ref,Payment Ref\n",
-		"line 3: a quote": "n,payment ref\n1,a\n2,\"b\n3,c\n",
-		"over the limit":  "n,payment ref\n1,\"" + strings.Repeat("x\n", maxRowBytes),
-		".xls":            "\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
-		"cannot be read":  workbook(t, "a")[:2000],
-		"no header":       workbook(t),
-		"cut short":       withSheet(t, "<row><c><v>1</v></c></row>"),
-		"times its size":  withSheet(t, strings.Repeat("<row/>", maxRowBytes)+end),
-		"nests":           withSheet(t, strings.Repeat("<row>", 1000)),
-		"a cell of over":  withSheet(t, fmt.Sprintf("<row><c><v>%x</v></c></row>", noise)+end),
-		"1000 cells":      withSheet(t, `<row><c r="XFD1"><v>1</v></c></row>`+end),
+		"empty":             "\n\n",
+		`"n | ref"`:         "title\nn;ref\n1;a\n",
+		"two columns":       "payment ref,Payment Ref\n",
+		"line 3: a quote":   "n,payment ref\n1,a\n2,\"b\n3,c\n",
+		"over the limit":    "n,payment ref\n1,\"" + strings.Repeat("x\n", maxRowBytes),
+		".xls":              "\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
+		"cannot be read":    workbook(t, "a")[:2000],
+		"no header":         workbook(t),
+		"cut short":         withSheet(t, "<row><c><v>1</v></c></row>"),
+		"illegal character": withSheet(t, "<row><c><v>\v</v></c></row>"+end),
+		"entity":            withSheet(t, "<row><c><v>M&S</v></c></row>"+end),
+		"times its size":    withSheet(t, strings.Repeat("<row/>", maxRowBytes)+end),
+		"nests":             withSheet(t, strings.Repeat("<row>", 1000)),
+		"a cell of over":    withSheet(t, fmt.Sprintf("<row><c><v>%x</v></c></row>", noise)+end),
+		"1000 cells":        withSheet(t, `<row><c r="XFD1"><v>1</v></c></row>`+end),
 	} {
 		if got, err := read(file); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s: got %.100q, %v", words, got, err)

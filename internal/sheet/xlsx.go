@@ -48,7 +48,27 @@ func readWorkbook(input io.Reader, columns []string, visit func(*Row) error) (sk
 	if len(skipped) == len(names) {
 		return nil, noHeader
 	}
+	for _, name := range skipped {
+		if err := readStrays(book, name, visit); err != nil {
+			return nil, fmt.Errorf("sheet %.80q: %w", name, err)
+		}
+	}
 	return skipped, nil
+}
+
+func readStrays(book *excelize.File, name string, visit func(*Row) error) error {
+	rows, err := book.Rows(name)
+	if err != nil {
+		return unreadable(err)
+	}
+	defer func() { _ = rows.Close() }()
+	c, row := &cursor{rows: rows, raw: true}, Row{Sheet: name, Stray: true}
+	for err == nil && c.next() {
+		if row.Cells, row.Line = c.cells, row.Line+1; Filled(row.Cells) > 0 {
+			err = visit(&row)
+		}
+	}
+	return cmp.Or(err, c.err)
 }
 
 func save(input io.Reader, path string) error {
@@ -76,30 +96,35 @@ func readWorksheet(book *excelize.File, name string, columns []string, visit fun
 		defer func() { _ = c.rows.Close() }()
 	}
 	search := headerSearch{columns: columns}
-	var belowHeader [][]string
-	row, rest := Row{Sheet: name}, stored
-	for line := 1; line <= maxTitleLines+1 && shown.next() && stored.next(); line++ {
-		if belowHeader = append(belowHeader, shown.cells); search.consider(shown.cells) {
-			belowHeader, row.Line = nil, line
+	type line struct{ shown, stored []string }
+	var belowHeader []line
+	row, formatted := Row{Sheet: name}, false
+	for number := 1; number <= maxTitleLines+1 && shown.next() && stored.next(); number++ {
+		if belowHeader = append(belowHeader, line{shown.cells, stored.cells}); search.consider(shown.cells) {
+			belowHeader, row.Line = nil, number
 		} else if search.best != nil && !search.best.sameValues(shown.cells, stored.cells) {
-			rest = shown
+			formatted = true
 		}
 	}
 	if err := cmp.Or(shown.err, stored.err, search.problem()); err != nil {
 		return err
 	}
 	search.best.width = maxColumns // A workbook's cells cannot slip into other columns.
-	for len(belowHeader) > 0 || !shown.ended && rest.next() {
-		if row.Cells = rest.cells; len(belowHeader) > 0 {
-			row.Cells, belowHeader = belowHeader[0], belowHeader[1:]
+	for len(belowHeader) > 0 || !shown.ended && stored.next() && (!formatted || shown.next()) {
+		next := line{stored.cells, stored.cells}
+		if len(belowHeader) > 0 {
+			next, belowHeader = belowHeader[0], belowHeader[1:]
+		} else if formatted {
+			next.shown = shown.cells
 		}
+		row.Cells, row.Stored = next.shown, valueAt(next.stored, search.best.index[0])
 		if row.Line++; search.best.take(&row) {
 			if err := visit(&row); err != nil {
 				return err
 			}
 		}
 	}
-	return rest.err
+	return cmp.Or(shown.err, stored.err)
 }
 
 // cursor goes through the rows of a sheet, the empty ones too.

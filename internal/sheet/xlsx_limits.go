@@ -4,11 +4,14 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"path"
 	"strings"
+
+	"golang.org/x/net/html/charset"
 )
 
 // A small zip file can unpack to any size, so a workbook is measured before excelize opens it.
@@ -40,7 +43,7 @@ func checkWorkbook(file string) error {
 		// The zip reader fails on a part that is larger than it says.
 		size := min(part.UncompressedSize64, maxUnpacked+1)
 		name := strings.ToLower(strings.ReplaceAll(part.Name, `\`, "/"))
-		maxTags := maxLoadedTags
+		maxTags, hasCells := maxLoadedTags, name == "xl/sharedstrings.xml" || path.Dir(name) == "xl/worksheets" && path.Ext(name) == ".xml"
 		switch unpacked += size; {
 		case size > maxRowBytes && name == "xl/sharedstrings.xml":
 			maxTags = maxStringTags
@@ -61,12 +64,16 @@ func checkWorkbook(file string) error {
 				return err
 			}
 		}
+		if hasCells {
+			if err := checkSyntax(part); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-// checkXML bounds what would fill an XML decoder's memory. It also finds a
-// part that is cut short, where excelize would end the sheet with no error.
+// checkXML bounds what would fill an XML decoder's memory.
 func checkXML(part *zip.File, maxTags int) error {
 	content, err := part.Open()
 	if err != nil {
@@ -92,14 +99,30 @@ func checkXML(part *zip.File, maxTags int) error {
 			return tooLarge("nests over %d elements", maxDepth)
 		case tags > maxTags:
 			return tooLarge("has a part with over %d tags", int64(maxTags))
-		case errors.Is(err, io.EOF) && depth > 0 && strings.Contains(part.Name, "worksheets"):
-			return unreadable(errors.New("a sheet is cut short"))
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return unreadable(err)
 		}
 	}
+}
+
+// checkSyntax finds XML that is cut short or malformed, at which excelize would end a sheet with no error.
+func checkSyntax(part *zip.File) error {
+	content, err := part.Open()
+	if err != nil {
+		return unreadable(err)
+	}
+	defer func() { _ = content.Close() }()
+	decoder := xml.NewDecoder(content)
+	decoder.CharsetReader = charset.NewReaderLabel
+	for err == nil {
+		_, err = decoder.Token()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return unreadable(fmt.Errorf("%.80q is cut short or malformed: %w", part.Name, err))
 }
 
 func tooLarge(what string, limit int64) error {

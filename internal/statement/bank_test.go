@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xuri/excelize/v2"
+
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
 )
 
@@ -121,4 +123,17 @@ func TestTheRowOfAnErasedRecordConfirmsNothing(t *testing.T) {
 	if err != nil || lists(report) != "confirm[of-another later] unrecorded[fee] ambiguous[erased o-1]" {
 		t.Errorf("got %s, %v", lists(report), err)
 	}
+}
+
+func TestARecordThatAWorkbookHoldsInAnyFormIsNotReleased(t *testing.T) {
+	b := booksOf("unknown 45002", "unknown 45003", "unknown on-page-2", "unknown lost", "confirmed last")
+	book := excelize.NewFile()
+	_ = book.SetSheetCol("Sheet1", "A1", &[]any{"ref", 45002, "last"})
+	_ = book.SetCellInt("Sheet1", "A200", 45003)
+	money, _ := book.NewStyle(&excelize.Style{CustomNumFmt: new(`"R$" #,##0.00`)})
+	_ = book.SetCellStyle("Sheet1", "A2", "A200", money)
+	_, _ = book.NewSheet("more")
+	_ = book.SetCellStr("more", "C7", "on-page-2")
+	file, _ := book.WriteToBuffer()
+	want(t, b, file.String(), query(), "absent[lost!] unrecorded[R$ 45,002.00 R$ 45,003.00] ambiguous[45002 45003 on-page-2]")
 }

@@ -60,7 +60,7 @@ func (r *Report) readStatement(ctx context.Context, file io.Reader, unknown map[
 		r.note("Rows with more cells than the header: %d. Look for a separator in a cell that has no quotes.", in.overflowing)
 	}
 	for _, name := range skipped {
-		r.note("Sheet %q has no such header, and was not read.", name)
+		r.note("Sheet %q has no such header, and was only searched for unknown records.", name)
 	}
 	return nil
 }
@@ -70,9 +70,16 @@ func (in *reading) read(row *sheet.Row) {
 		in.sheets = append(in.sheets, row.Sheet)
 	}
 	here := place{int32(row.Line), uint8(len(in.sheets))}
+	if row.Stray {
+		in.doubtNamed(row, here)
+		return
+	}
 	text := clean(row.Values[0])
 	blank := isBlank(text)
 	fits, unclear := in.fits(row, text)
+	if stored := in.unknown[strings.ToLower(clean(row.Stored))]; (fits || unclear) && !strings.EqualFold(stored, text) {
+		in.mention(stored, here, reformatted)
+	}
 	// A quote that opens by mistake takes the next rows into its cell.
 	if blank || row.Short && (fits || unclear) || slices.ContainsFunc(row.Cells, func(cell string) bool { return strings.Contains(cell, "\n") }) {
 		defer in.doubtNamed(row, here)

@@ -14,6 +14,7 @@ const (
 	conditionUnclear
 	cellsSlipped
 	otherColumn
+	reformatted
 	inTotals
 	rowBlank
 	paymentBlank
@@ -42,6 +43,7 @@ var explanations = [...]string{
 	rowBlank:          "the row has no reference",
 	paymentBlank:      "the row has no reference, and may be a payment that has lost it",
 	otherColumn:       "a row has it outside the reference's column",
+	reformatted:       "a cell holds it, but is shown in a format such as a date or a sum of money",
 	inTotals:          "its row looks like a line of totals",
 	tooFewRows:        "the statement has too few changed references to stand for the confirmed records that are ambiguous, so it is not whole",
 	recordBlank:       "the record has no such label",

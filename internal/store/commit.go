@@ -18,7 +18,7 @@ type Commit struct {
 
 // The largest commit that every store takes. Past either limit it may fail with ErrTooLarge.
 const (
-	MaxCommitWrites = 10_000
+	MaxCommitWrites = 20_000
 	MaxCommitBlobs  = 64 << 20 // bytes in all; a commit with one blob may be larger
 )
 

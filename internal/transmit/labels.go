@@ -16,6 +16,11 @@ const (
 	intercept      = "http.intercept."
 )
 
+// ReadsAnswerHeader reports whether a placeholder is a header of the backend's answer.
+func ReadsAnswerHeader(name string) bool {
+	return strings.HasPrefix(name, responseHeader) || strings.HasPrefix(name, reverseProxy+"header.") || strings.HasPrefix(name, intercept+"header.")
+}
+
 // responseLabels returns the labels that read the answer, or what a handler noted of it.
 // They are stored even if the answer's body is lost, since a look-up may need them then.
 func (c *Call) responseLabels() (labels []record.Label) {

@@ -55,14 +55,11 @@ func (c *Call) freezeLookup() {
 func (c *Call) Record() Result { return c.finish(c.end) }
 
 // RecordDuplicate corrects a record, if the watched call was a duplicate of it that moved money, or may have.
-func (c *Call) RecordDuplicate(id record.ID) (record.Outcome, error) {
+func (c *Call) RecordDuplicate(id record.ID, duplicate record.Duplicate) (record.Outcome, error) {
 	end, err := c.withVerdict(c.end, func(end *ending, response []byte) (err error) {
-		switch end.Outcome {
-		case record.OutcomeConfirmed:
-			_, err = c.Engine.Apply(context.Background(), id, &record.Observed{Answer: end.Answer, Labels: end.Labels}, response)
-		case record.OutcomeUnknown:
-			_, err = c.Engine.Apply(context.Background(), id, &record.Doubted{Cause: end.Cause, Status: end.Answer.Status, Labels: end.Labels}, nil)
-		default:
+		if end.Outcome == record.OutcomeConfirmed || end.Outcome == record.OutcomeUnknown {
+			duplicate.Outcome, duplicate.Cause, duplicate.Answer, duplicate.Labels = end.Outcome, end.Cause, end.Answer, end.Labels
+			_, err = c.Engine.Apply(context.Background(), id, &duplicate, response)
 		}
 		return err
 	})

@@ -52,30 +52,34 @@ func (v *requestView) verifyOne() (Proof, error) {
 		urls = publicURLs(v.Request, v.publicURL)
 	}
 	for _, publicURL := range urls {
-		k, err := v.signer(filled, publicURL, signatures)
+		names, err := v.signers(filled, publicURL, signatures)
 		if err != nil {
 			return Proof{}, err
 		}
-		if k != nil {
+		if names != nil {
 			v.noteSigned(filled, publicURL)
-			return Proof{Secret: k.name, URL: publicURL, Values: v.looked, signedTexts: v.signedTexts}, nil
+			return Proof{Secret: names[0], OtherSecrets: names[1:], URL: publicURL, Values: v.looked, signedTexts: v.signedTexts}, nil
 		}
 	}
 	return Proof{}, errMismatch
 }
 
-// signer returns the key that made one of the signatures, or nil.
-func (v *requestView) signer(filled message, publicURL string, signatures [][]byte) (*key, error) {
+// signers names the keys that made the signatures, or is nil if none did.
+func (v *requestView) signers(filled message, publicURL string, signatures [][]byte) (names []string, err error) {
 	for _, k := range v.keys {
 		digest, err := v.digest(filled, k, publicURL)
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(signatures, func(signature []byte) bool { return v.algorithm.matches(k, digest, signature) }) {
-			return k, nil
+		if !slices.ContainsFunc(signatures, func(signature []byte) bool { return v.algorithm.matches(k, digest, signature) }) {
+			continue
+		}
+		// Only a shared secret can sign again, so one public key is enough.
+		if names = append(names, k.name); len(names) == len(signatures) || !v.algorithm.shared() {
+			break
 		}
 	}
-	return nil, nil
+	return names, nil
 }
 
 func (v *requestView) checkTimestamp() error {

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
+	"crypto/hmac"
 	"crypto/md5"
 	"crypto/rand"
 	"crypto/sha256"
@@ -135,6 +136,23 @@ func deliver(t *testing.T, first, later *verify.Verifier, r verify.Request) veri
 	r.URL, r.Header = d.URL, d.Header
 	setBody(&r, string(d.Body))
 	return r
+}
+
+func TestADeliveryKeepsASignatureForEachSecretOfARotation(t *testing.T) {
+	verifier := func(secrets ...string) *verify.Verifier {
+		return mustNew(t, verify.Config{Scheme: "standard_webhooks", Secrets: secrets})
+	}
+	signature := func(secret string) string {
+		mac := hmac.New(sha256.New, []byte(secret))
+		mac.Write([]byte("msg_1." + timestamp + "." + body))
+		return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	}
+	const oldSecret, newSecret = "whsec_b2xk", "whsec_bmV3"
+	proxy := verifier(newSecret, oldSecret)
+	delivered := deliver(t, proxy, proxy, standardRequest("msg_1", timestamp, signature("old")+" v1,AAAA "+signature("new")))
+	for _, secret := range []string{oldSecret, newSecret} {
+		checkError(t, errorOf(verifier(secret), delivered), "")
+	}
 }
 
 func TestSignedAgainUnderANewSecret(t *testing.T) {

@@ -6,6 +6,8 @@ type Proof struct {
 	// Secret names the shared secret that matched, without revealing it. It is
 	// empty for a public key.
 	Secret string `json:"secret,omitempty"`
+	// OtherSecrets names the further ones that matched, as during a rotation.
+	OtherSecrets []string `json:"other_secrets,omitempty"`
 	// Format is the index of the sender's format that matched.
 	Format int `json:"format,omitempty"`
 	// URL is the public URL, if it was signed.

@@ -8,9 +8,9 @@ import (
 	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
 )
 
-// setEntry replaces the first entry that fits, drops the other ones that do, and
+// setEntry replaces the first entries that fit, one for each replacement, drops the other ones that do, and
 // keeps the rest of the header or field as the sender wrote it.
-func (s *resigner) setEntry(p place, fits func(string) bool, replace func(old string) string) error {
+func (s *resigner) setEntry(p place, fits func(string) bool, replace ...func(old string) string) error {
 	value, _ := s.value(p.name)
 	list := value.Text
 	var out strings.Builder
@@ -18,9 +18,9 @@ func (s *resigner) setEntry(p place, fits func(string) bool, replace func(old st
 	for e := range entries(list, p.prefix) {
 		switch {
 		case !fits(e.value(list)):
-		case copied < 0:
-			out.WriteString(list[:e.valueStart] + replace(e.value(list)))
-			copied = e.end
+		case len(replace) > 0:
+			out.WriteString(list[max(copied, 0):e.valueStart] + replace[0](e.value(list)))
+			copied, replace = e.end, replace[1:]
 		default:
 			out.WriteString(strings.TrimRight(list[copied:max(copied, e.start)], ",; \t"))
 			copied = len(list) - len(strings.TrimPrefix(list[e.end:], `"`))
@@ -33,7 +33,7 @@ func (s *resigner) setEntry(p place, fits func(string) bool, replace func(old st
 	if list != "" {
 		list += ","
 	}
-	return s.set(p.name, list+spaceAfterWord(p.prefix)+replace(""))
+	return s.set(p.name, list+spaceAfterWord(p.prefix)+replace[0](""))
 }
 
 // set writes a header or a field.

@@ -13,8 +13,9 @@ import (
 // resigner signs one stored request again.
 type resigner struct {
 	*requestView
-	delivery  *Delivery
-	key       *key
+	delivery *Delivery
+	// signWith has a key for each signature.
+	signWith  []*key
 	signedURL string
 }
 
@@ -33,7 +34,12 @@ func (s *signatureScheme) sign(d *Delivery, proof Proof, now time.Time) error {
 		Body:   func() io.Reader { return bytes.NewReader(d.Body) },
 		Lookup: func(name string) fields.Value { return fields.Value{Kind: fields.String, Text: proof.Values[name]} },
 	}
-	again := &resigner{requestView: f.read(r), delivery: d, key: keyNamed(f.keys, proof.Secret), signedURL: proof.URL}
+	again := &resigner{requestView: f.read(r), delivery: d, signWith: []*key{keyNamed(f.keys, proof.Secret)}, signedURL: proof.URL}
+	for _, name := range proof.OtherSecrets {
+		if k := keyNamed(f.keys, name); !slices.Contains(again.signWith, k) {
+			again.signWith = append(again.signWith, k)
+		}
+	}
 	again.stored = true
 
 	defer again.mergeAliases()()
@@ -121,14 +127,17 @@ func (s *resigner) signOne() error {
 		return err
 	}
 	if signatures, err := s.signatures(); err == nil {
-		if k, _ := s.signer(filled, s.signedURL, signatures); k != nil {
+		if names, _ := s.signers(filled, s.signedURL, signatures); names != nil {
 			return nil
 		}
 	}
-	signature, err := s.digest(filled, s.key, s.signedURL)
-	if err != nil {
-		return err
+	var replacements []func(old string) string
+	for _, k := range s.signWith {
+		signature, err := s.digest(filled, k, s.signedURL)
+		if err != nil {
+			return err
+		}
+		replacements = append(replacements, func(old string) string { return s.encoding.encode(signature, old) })
 	}
-	isSignature := func(text string) bool { return s.encoding.decode(text) != nil }
-	return s.setEntry(s.signature, isSignature, func(old string) string { return s.encoding.encode(signature, old) })
+	return s.setEntry(s.signature, func(text string) bool { return s.encoding.decode(text) != nil }, replacements...)
 }

@@ -1,0 +1,49 @@
+package record
+
+import (
+	"cmp"
+	"time"
+)
+
+// Duplicate is a request that a dry run forwarded although its key has a record, and that moved
+// money or may have. A record that says otherwise must not outlast the dry run.
+type Duplicate struct {
+	// Claim is the request, and Conflicts says that it is not the record's own.
+	Claim     *Claim
+	Conflicts bool
+	// Outcome is confirmed or unknown.
+	Outcome Outcome
+	Cause   Cause
+	Answer  Answer
+	// Labels are those that were read from the response.
+	Labels []Label
+}
+
+func (d *Duplicate) apply(r *Result, at *Moment) {
+	found := &r.Record
+	confirms := d.Outcome == OutcomeConfirmed && !d.Conflicts
+	if !found.State.Listed() || found.State == Confirmed || !confirms && found.RetryVerdict() == InProgress {
+		return
+	}
+	if found.isOnlyNamed() {
+		request := d.Claim.requestAs(found.ID)
+		found.Method, found.Path, found.Fingerprint = request.Method, request.Path, request.Fingerprint
+		found.Labels, found.KeepResponse = request.Labels, request.KeepResponse
+	}
+	found.addLabels(d.Labels)
+	if confirms {
+		entry := Entry{At: at.Now, By: ByBackend, Detail: "a duplicate succeeded in a dry run"}
+		if found.Running() {
+			entry.By = ByProxy // the backend has yet to answer the first request
+		}
+		r.decide(OutcomeConfirmed, d.Answer, entry, at)
+		return
+	}
+	// A rejection must not be replayed, since its caller would try again under a new key.
+	// And only what the ledger says after this transmission can release the key.
+	found.note(Entry{At: at.Now, Event: eventResent, By: ByClient, Detail: "in a dry run"})
+	found.SettledAt, found.SettledBy, found.HasResponse, found.Footprint.Stranger = time.Time{}, "", false, false
+	found.Status = d.Answer.Status
+	found.markUnknown(cmp.Or(d.Cause, CauseStatus), ByBackend, at)
+	r.Verdict, r.Changed = Applied, true
+}
