@@ -156,7 +156,7 @@ func TestObserveCountsADuplicateAsTheLastTransmission(t *testing.T) {
 	d.Stop() // This waits for the recording.
 	d.MustRun(harness.Before(d.backend, ""))
 	d.match("ref\nproof\n", "--apply", "--release-absent", "--actor", "ana", "--reason", "March").succeeds(t, "1 released")
-	if held := d.Records("state=unknown"); len(held) != 3 || slices.ContainsFunc(held, func(r harness.Record) bool { return r.Key == "not again" }) {
+	if held := d.Records("state=unknown&cause=status"); len(held) != 3 || slices.ContainsFunc(held, func(r harness.Record) bool { return r.Key == "not again" }) {
 		t.Errorf("the unknown records are %s", keysInOrder(held))
 	}
 }

@@ -1,9 +1,6 @@
 package record
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // Duplicate is a request that a dry run forwarded although its key has a record, and that moved
 // money or may have. A record that says otherwise must not outlast the dry run.
@@ -11,7 +8,7 @@ type Duplicate struct {
 	// Claim is the request, and Conflicts says that it is not the record's own.
 	Claim     *Claim
 	Conflicts bool
-	// Outcome is confirmed or unknown.
+	// Outcome is confirmed or unknown. Cause is set with either, since a conflicting success leaves the record unknown.
 	Outcome Outcome
 	Cause   Cause
 	Answer  Answer
@@ -44,6 +41,6 @@ func (d *Duplicate) apply(r *Result, at *Moment) {
 	found.note(Entry{At: at.Now, Event: eventResent, By: ByClient, Detail: "in a dry run"})
 	found.SettledAt, found.SettledBy, found.HasResponse, found.Footprint.Stranger = time.Time{}, "", false, false
 	found.Status = d.Answer.Status
-	found.markUnknown(cmp.Or(d.Cause, CauseStatus), ByBackend, at)
+	found.markUnknown(d.Cause, ByBackend, at)
 	r.Verdict, r.Changed = Applied, true
 }
