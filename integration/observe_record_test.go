@@ -20,8 +20,6 @@ func TestObserveConfirmsARecordWhoseDuplicateSucceeds(t *testing.T) {
 		r.pay(state).WantFirst(t, status)
 		r.AwaitState(state, state)
 		ledger.Answer(nil)
-		r.Client.Post(state, "another request").WantFirst(t, http.StatusCreated)
-		r.AwaitState(state, "unknown")
 		successes[state] = r.pay(state).WantFirst(t, http.StatusCreated)
 		r.AwaitState(state, "confirmed")
 	}
@@ -150,7 +148,7 @@ func TestObserveCountsADuplicateAsTheLastTransmission(t *testing.T) {
 	d.AwaitState("proof", "confirmed")
 
 	// The statement is taken here.
-	for key, second := range map[string]string{"same": "503", "changed": "201", "corrected": "201"} {
+	for key, second := range map[string]string{"same": "503", "changed": "504", "corrected": "504"} {
 		d.Client.Post(key, second)
 	}
 	d.Stop() // This waits for the recording.
@@ -158,6 +156,27 @@ func TestObserveCountsADuplicateAsTheLastTransmission(t *testing.T) {
 	d.match("ref\nproof\n", "--apply", "--release-absent", "--actor", "ana", "--reason", "March").succeeds(t, "1 released")
 	if held := d.Records("state=unknown&cause=status"); len(held) != 3 || slices.ContainsFunc(held, func(r harness.Record) bool { return r.Key == "not again" }) {
 		t.Errorf("the unknown records are %s", keysInOrder(held))
+	}
+}
+
+func TestObserveKeepsTheRecordOfTheRequestThatMovedMoney(t *testing.T) {
+	t.Parallel()
+	d := openDesk(t, orderLabel+"observe")
+	for key, tries := range map[string][2]string{"corrected": {"422", "201"}, "paid later": {"503", "201"}, "may be paid": {"422", "504"}, "both": {"503", "504"}} {
+		d.Client.Post(key, tries[0], "X-Order", "mistyped")
+		harness.Eventually(t, "it has ended", func() bool { return d.Record(key).State != "pending" && d.Record(key).State != "" })
+		d.Client.Post(key, tries[1], "X-Order", "right")
+	}
+	d.Stop()
+	d.MustRun(harness.Before(d.backend, orderLabel))
+	for key, refused := range map[string]string{"corrected": "422", "paid later": "503"} {
+		d.Client.Post(key, refused).WantProblem(t, 422, "CONFLICT")
+		if retry := d.Client.Post(key, "201"); !retry.Replayed() || retry.Status != 201 {
+			t.Errorf("%s: got %v", key, retry)
+		}
+	}
+	if len(d.Records("label=order:mistyped")) != 0 || keysInOrder(d.Records("state=unknown&label=order:right")) != "may be paid" {
+		t.Errorf("a look-up would ask about the wrong request: %+v", d.Records(""))
 	}
 }
 

@@ -269,3 +269,21 @@ func TestReconcileResponds(t *testing.T) {
 		})
 	}
 }
+
+func TestALookUpAboutOneOfTwoTransmissionsCanOnlyConfirm(t *testing.T) {
+	t.Parallel()
+	book := openLookupBook(t, harness.Respond(503, "{}"))
+	settings := book.settings("/jobs/{http.idempotency.label.job}", "release_after 10ms")
+	d := openDesk(t, "on_unknown resend\nlabel job {http.response.header.X-Job}\n"+settings)
+	d.backend.Answer(func(w http.ResponseWriter, _ *http.Request) {
+		d.backend.Answer(harness.Respond(504, "{}"))
+		w.Header().Set("X-Job", "first")
+		w.WriteHeader(500)
+	})
+	d.Client.Post("k", "1")
+	d.Client.Post("k", "1")
+	book.say(harness.Respond(404, `{"state":"absent"}`))
+	d.awaitLookup(t, "key=k", "sent more than once")
+	book.say(harness.Respond(200, entryPosted))
+	d.AwaitState("k", "confirmed")
+}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/lease"
 	"github.com/caddyidempotency/caddy-idempotency/internal/record"
@@ -43,13 +44,23 @@ func (r *reconciler) lookUp(ctx context.Context, ledger *Ledger, unknown *record
 	}
 
 	end := lookup{endpoint: lease.Done, response: ledger.judge(unknown, found, finding)}
-	if finding.Outcome != record.OutcomeUnknown {
+	if finding.Outcome != record.OutcomeUnknown && finding.Outcome != record.OutcomeConfirmed && r.asksOfOneTry(ledger, unknown) {
+		finding.Outcome = record.OutcomeUnknown
+		finding.Summary += "; set aside, since its label is from one answer, and the request was sent more than once"
+	} else if finding.Outcome != record.OutcomeUnknown {
 		// The answer may be about a record that was claimed while it was fetched.
 		end.err = r.checkUnshared(ctx, target, unknown.ID, store.Query{})
 	} else if found.Status >= http.StatusInternalServerError || found.Status == http.StatusTooManyRequests {
 		end.endpoint = lease.Failed
 	}
 	return end
+}
+
+// asksOfOneTry reports whether a look-up's URL names only one of a record's transmissions. Another may have run.
+func (r *reconciler) asksOfOneTry(ledger *Ledger, unknown *record.Record) bool {
+	return unknown.Resends > 0 && slices.ContainsFunc(r.Namespaces[unknown.Namespace].AnswerLabels, func(label string) bool {
+		return slices.Contains(ledger.URL.Names(), labelPrefix+label)
+	})
 }
 
 // judge reads a look-up's answer into a finding, and returns the response to store with it, if any.

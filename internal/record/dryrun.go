@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Duplicate is a request that a dry run forwarded although its key has a record, and that moved
 // money or may have. A record that says otherwise must not outlast the dry run.
@@ -8,7 +11,7 @@ type Duplicate struct {
 	// Claim is the request, and Conflicts says that it is not the record's own.
 	Claim     *Claim
 	Conflicts bool
-	// Outcome is confirmed or unknown. Cause is set with either, since a conflicting success leaves the record unknown.
+	// Outcome is confirmed or unknown.
 	Outcome Outcome
 	Cause   Cause
 	Answer  Answer
@@ -18,18 +21,24 @@ type Duplicate struct {
 
 func (d *Duplicate) apply(r *Result, at *Moment) {
 	found := &r.Record
-	confirms := d.Outcome == OutcomeConfirmed && !d.Conflicts
-	if !found.State.Listed() || found.State == Confirmed || !confirms && found.RetryVerdict() == InProgress {
+	confirms := d.Outcome == OutcomeConfirmed
+	if !found.State.Listed() || found.State == Confirmed || found.RetryVerdict() == InProgress && (!confirms || d.Conflicts) {
 		return
 	}
-	if found.isOnlyNamed() {
-		request := d.Claim.requestAs(found.ID)
+	if request := d.Claim.requestAs(found.ID); found.State.Settled() || d.Conflicts && confirms {
+		// Retries, look-ups and statements must be about the request that moved money, and not one that it corrected.
 		found.Method, found.Path, found.Fingerprint = request.Method, request.Path, request.Fingerprint
 		found.Labels, found.KeepResponse = request.Labels, request.KeepResponse
+	} else if d.Conflicts {
+		// Either request may have run, so only a label of both can show that nothing did.
+		found.Labels = slices.DeleteFunc(slices.Clone(found.Labels), func(label Label) bool { return !slices.Contains(request.Labels, label) })
 	}
 	found.addLabels(d.Labels)
 	if confirms {
 		entry := Entry{At: at.Now, By: ByBackend, Detail: "a duplicate succeeded in a dry run"}
+		if d.Conflicts {
+			entry.Detail = "another request under this key succeeded in a dry run, and took the record over"
+		}
 		if found.Running() {
 			entry.By = ByProxy // the backend has yet to answer the first request
 		}
@@ -40,7 +49,7 @@ func (d *Duplicate) apply(r *Result, at *Moment) {
 	// And only what the ledger says after this transmission can release the key.
 	found.note(Entry{At: at.Now, Event: eventResent, By: ByClient, Detail: "in a dry run"})
 	found.SettledAt, found.SettledBy, found.HasResponse, found.Footprint.Stranger = time.Time{}, "", false, false
-	found.Status = d.Answer.Status
+	found.Status, found.Resends = d.Answer.Status, found.Resends+1
 	found.markUnknown(d.Cause, ByBackend, at)
 	r.Verdict, r.Changed = Applied, true
 }

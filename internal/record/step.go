@@ -114,8 +114,8 @@ func (r *Result) start(verdict Verdict, attempt uint64, timeout time.Duration, b
 	} else {
 		next.State = Pending
 	}
-	if next.Attempt != 0 && len(at.AnswerLabels) > 0 {
-		// A look-up by these would ask about the earlier transmission, and say nothing of this one.
+	if verdict == Forward && next.Attempt != 0 && len(at.AnswerLabels) > 0 {
+		// These name an earlier delivery, which did nothing. A look-up by them would say nothing of this one.
 		next.Labels = slices.DeleteFunc(slices.Clone(next.Labels), func(label Label) bool { return slices.Contains(at.AnswerLabels, label.Name) })
 	}
 	next.Attempt, next.Deadline = attempt, at.latest().Add(timeout)

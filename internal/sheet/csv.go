@@ -73,13 +73,15 @@ func readRows(text *recorder, separator rune, above int, h *header, visit func(*
 		}
 		row.Cells, row.Short = cells, len(cells) < h.named
 		row.Unended = !bytes.HasSuffix(raw, []byte("\n")) && !bytes.HasSuffix(raw, []byte(`"`))
-		if !isHeader && h.take(&row) {
-			// An empty cell too many means nothing only where all rows end in a separator.
-			row.Overflows = row.Overflows || sawFullRow && len(cells) > h.width
-			sawFullRow = sawFullRow || len(cells) == h.width
-			if err := visit(&row); err != nil {
-				return err
-			}
+		if isHeader || !h.take(&row) {
+			sawFullRow = sawFullRow && Filled(cells) == 0 // a header begins another table
+			continue
+		}
+		// An empty cell too many means nothing only where all rows end in a separator. A line such as the balance need not.
+		row.Overflows = row.Overflows || sawFullRow && len(cells) > h.width
+		sawFullRow = sawFullRow || len(cells) == h.width && hasDigits(row.Values[:1])
+		if err := visit(&row); err != nil {
+			return err
 		}
 	}
 }

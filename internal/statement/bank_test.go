@@ -83,7 +83,7 @@ func TestARecordNamedInARowWhoseColumnsHaveMovedIsNotReleased(t *testing.T) {
 	}
 	numbered := booksOf("unknown 500", "unknown 501", "confirmed 502")
 	want(t, numbered, "amount,ref,note\n5,502,\n1,500,501,\n", query(), "ambiguous[500 501]")
-	want(t, numbered, "amount,ref,note\n5,502,,\n1,500,,\n", query(), "confirm[500] absent[501!]")
+	want(t, numbered, "amount,ref,note\n100,,Opening balance\n5,502,,\n1,500,,\n", query(), "confirm[500] absent[501!]")
 }
 
 func TestAConditionInAnotherCodePageReleasesNothing(t *testing.T) {
