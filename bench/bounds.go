@@ -40,7 +40,7 @@ func (l *lab) bounds() []bound {
 			bound{"150 slow readers of one 10 MiB response, " + store, on("readers-"+store, "", directive()), readSlowly},
 			bound{"100 first-time responses of 10 MiB, encrypted, " + store, on("huge-"+store, encrypted, directive()), storeHugeResponses},
 			bound{"invented credentials, strangers 4MiB, " + store, on("strangers-"+store, "strangers 4MiB", directive()), inventCredentials},
-			l.waitersBound(store, on))
+			l.waitersBound(store, on), l.largeEventsBound(store, on), l.batchesBound(store, on))
 	}
 	if add("Badger", l.onBadger); *dsn != "" {
 		add("PostgreSQL", l.onPostgres)

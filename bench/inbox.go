@@ -5,17 +5,25 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
 // inbox adds a server whose deliveries may be held for as long as a run takes.
 func (l *lab) inbox(name, receiver string) *server {
-	return l.caddy(name, l.badger(name), directive("timeout 1h", "inbox {\ndeliver {\n"+proxyTo(receiver)+"}\n}"))
+	return l.caddy(name, l.badger(name), directive("timeout 1h", inboxTo(receiver, "")))
 }
 
-// acknowledgements loads an inbox whose receiver is away: its socket does not exist.
+func inboxTo(receiver, settings string) string {
+	return "inbox {\n" + settings + "\ndeliver {\n" + proxyTo(receiver) + "}\n}"
+}
+
+// away is a receiver whose socket does not exist.
+func (l *lab) away() string { return "unix/" + filepath.Join(l.dir, "away.sock") }
+
+// acknowledgements loads an inbox whose receiver is away.
 func (l *lab) acknowledgements() side {
-	return l.rate(usual.to(l.inbox("inbox", "unix/"+filepath.Join(l.dir, "away.sock"))))
+	return l.rate(usual.to(l.inbox("inbox", l.away())))
 }
 
 // drain times the next deliveries from a long queue and from a short one.
@@ -73,4 +81,38 @@ func (l *lab) idleInbox() *comparison {
 		name: "inbox, idle: p99 from acknowledgement to delivery", goal: 10, latency: func(s sample) time.Duration { return s.p99 },
 		subject: delivery, baseline: func() (sample, error) { return sample{}, nil },
 	}
+}
+
+// burstSize is how many requests a sender has under way as it flushes its backlog.
+const burstSize = 96
+
+// burstBound sends a burst to an inbox whose receiver is away.
+func (l *lab) burstBound(name string, s *server, body func(number int) string) bound {
+	return bound{name, s, func(s *server) (string, error) {
+		began := time.Now()
+		err := inParallel(burstSize, burstSize, func(number int) error {
+			shape := usual.to(s)
+			shape.body = body(number)
+			return shape.post(keyOf(0, number))
+		})
+		return fmt.Sprintf("all acknowledged in %.0f s", time.Since(began).Seconds()), err
+	}}
+}
+
+func (l *lab) largeEventsBound(store string, on onStore) bound {
+	event := requestBody(9 << 20)
+	return l.burstBound(fmt.Sprintf("%d events of 9 MiB at once, encrypted, %s", burstSize, store),
+		on("events-"+store, encrypted, directive(inboxTo(l.away(), ""))), func(int) string { return event })
+}
+
+func (l *lab) batchesBound(store string, on onStore) bound {
+	batch := func(number int) string {
+		elements := make([]string, 1000)
+		for i := range elements {
+			elements[i] = fmt.Sprintf(`{"id":"%d-%d","amount":"110.00"}`, number, i)
+		}
+		return "[" + strings.Join(elements, ",") + "]"
+	}
+	return l.burstBound(fmt.Sprintf("%d batches of 1,000 events at once, %s", burstSize, store),
+		on("batches-"+store, "", directive("key {item.id}", inboxTo(l.away(), "each json"))), batch)
 }

@@ -25,6 +25,8 @@ type load struct {
 	replayed int
 	// rate is requests a second. Zero is as fast as the answers come.
 	rate int
+	// body replaces the usual one, in requests that are sent one by one.
+	body string
 }
 
 var usual = load{connections: 64, path: "/pay", credential: credential, bodySize: 200}

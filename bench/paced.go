@@ -20,7 +20,11 @@ func requestBody(size int) string { return `{"memo":"` + strings.Repeat("x", siz
 
 // do sends one request, and copies the answer's body to a writer.
 func (shape load) do(key string, body io.Writer) (status int, err error) {
-	request, err := http.NewRequest(http.MethodPost, "http://"+shape.server.addr+shape.path, strings.NewReader(requestBody(shape.bodySize)))
+	content := shape.body
+	if content == "" {
+		content = requestBody(shape.bodySize)
+	}
+	request, err := http.NewRequest(http.MethodPost, "http://"+shape.server.addr+shape.path, strings.NewReader(content))
 	if err != nil {
 		return 0, err
 	}

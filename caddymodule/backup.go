@@ -36,10 +36,11 @@ func (b *Backup) provision(of storeOpener) (err error) {
 		return errors.New("it is for store badger, not for postgres: remove it, and back PostgreSQL up with a synchronous standby and WAL archiving")
 	case b.Dir == "":
 		return errors.New("dir is required: write backup <dir>")
-	case b.Every < 0:
-		return errors.New("every must be a positive duration, such as 24h")
 	case b.Keep < 0:
 		return errors.New("keep must be 1 or more")
+	}
+	if err := checkDurations(map[string]caddy.Duration{"every": b.Every}); err != nil {
+		return err
 	}
 	b.storePath, b.Every, b.Keep = embedded.Path, cmp.Or(b.Every, caddy.Duration(24*time.Hour)), cmp.Or(b.Keep, 2)
 	if b.Dir, err = secret(b.Dir); err == nil {

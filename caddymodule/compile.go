@@ -78,7 +78,7 @@ func (h *Handler) compileLimits(c *gate.Config) error {
 	} else if h.Inbox != nil && h.Inbox.AckBackend {
 		c.Wait = 10 * time.Second
 	}
-	err := notNegative(map[string]caddy.Duration{
+	err := checkDurations(map[string]caddy.Duration{
 		"timeout": h.Timeout, "wait": caddy.Duration(c.Wait), "keep_response": h.KeepResponse.For, "keep_key": h.KeepKey, "resend_max_age": h.ResendMaxAge,
 	})
 	c.Timeout, c.KeepKey = orDefault(h.Timeout, 5*time.Minute), time.Duration(h.KeepKey)
@@ -131,10 +131,13 @@ func choice(setting, value string, allowed ...string) (string, error) {
 	return chosen, nil
 }
 
-func notNegative(durations map[string]caddy.Duration) error {
+func checkDurations(durations map[string]caddy.Duration) error {
 	for name, duration := range durations {
 		if duration < 0 {
 			return fmt.Errorf("%s is negative: write a duration such as 30s or 7d", name)
+		} else if short := time.Duration(duration); short < time.Second && short%time.Millisecond != 0 {
+			// A keep_key that was meant in seconds would let every retry run again.
+			return fmt.Errorf(`%s is only %v, as a number in JSON counts nanoseconds: write a duration such as "30s" or "7d"`, name, short)
 		}
 	}
 	return nil

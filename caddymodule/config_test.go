@@ -127,3 +127,15 @@ func TestOrdinarySafeConfigsLoad(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatOnlyLooksRightInJSONIsRefused(t *testing.T) {
+	for title, setting := range map[string]string{
+		"a week in seconds => nanoseconds":                       `"keep_key":604800`,
+		"a year in seconds => nanoseconds":                       `"keep_key":31536000`,
+		"a shorthand => write {http.request.uri.path.1}":         `"key":["{path.1}"]`,
+		"a shorthand with no dot => write {http.vars.client_ip}": `"labels":{"from":"{client_ip}"}`,
+	} {
+		handler := `{"handler":"idempotency","namespace":"default","credential":["caller"],` + setting + `}`
+		wantRefusal(t, title, `{"apps":{"http":{"servers":{"s":{"listen":[":8080"],"routes":[{"handle":[`+handler+`]}]}}}}}`)
+	}
+}

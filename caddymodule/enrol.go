@@ -132,8 +132,10 @@ func (h *Handler) describe(namespace *engine.Namespace) {
 	}
 	for _, identity := range append([]gate.Identity{h.gate.Identity}, h.gate.Previous...) {
 		for _, name := range namesIn(identity.Credential) {
-			if header, found := strings.CutPrefix(name, headerPlaceholder); found && !slices.Contains(namespace.CredentialHeaders, header) {
-				namespace.CredentialHeaders = append(namespace.CredentialHeaders, header)
+			for _, prefix := range []string{headerPlaceholder, "http.request.uri.query.", "body.query."} {
+				if field, found := strings.CutPrefix(name, prefix); found {
+					namespace.CredentialFields = append(namespace.CredentialFields, field)
+				}
 			}
 		}
 	}

@@ -6,9 +6,13 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/fields"
 	"github.com/caddyidempotency/caddy-idempotency/internal/template"
@@ -48,20 +52,29 @@ func compileText(text string) (template.Template, string, error) {
 // misspelling says what to write for a placeholder that looks right and never has a value.
 func misspelling(name string) error {
 	switch first, rest, dotted := strings.Cut(name, "."); {
-	case !dotted:
-		return nil
-	case first == "header":
+	case dotted && first == "header":
 		return fmt.Errorf("{%s} is not a placeholder here: write {http.request.%s}", name, name)
-	case first == "json", first == "xml", first == "form", first == "query":
+	case dotted && slices.Contains([]string{"json", "xml", "form", "query"}, first):
 		return fmt.Errorf("{%s} is not a placeholder: write {body.%s}", name, name)
+	case longForm(name) != "{"+name+"}":
+		return fmt.Errorf("{%s} works only in a Caddyfile: write %s", name, longForm(name))
 	case strings.HasPrefix(name, "http.request.body."):
 		return fmt.Errorf("{%s} is not a placeholder: write one such as {body.json.id}", name)
-	case first == "lookup":
+	case dotted && first == "lookup":
 		if _, err := fields.ParseResponsePath(rest); err != nil {
 			return fmt.Errorf("{%s}: %w", name, err)
 		}
 	}
 	return nil
+}
+
+var shorthands = sync.OnceValue(httpcaddyfile.NewShorthandReplacer)
+
+// longForm returns what the Caddyfile's adapter would make of a placeholder.
+func longForm(name string) string {
+	segment := caddyfile.Segment{{Text: "{" + name + "}"}}
+	shorthands().ApplyToSegment(&segment)
+	return segment[0].Text
 }
 
 func compileTexts(texts []string) ([]template.Template, []string, error) {

@@ -71,7 +71,7 @@ func (r *Reconcile) compile(labels map[string]string) (*reconcile.Ledger, error)
 	if r == nil {
 		return nil, nil //nolint:nilnil // no reconcile, and nothing wrong
 	}
-	if err := notNegative(map[string]caddy.Duration{"after": r.After, "release_after": r.ReleaseAfter}); err != nil {
+	if err := checkDurations(map[string]caddy.Duration{"after": r.After, "release_after": r.ReleaseAfter}); err != nil {
 		return nil, err
 	}
 	config := reconcile.Config{

@@ -118,3 +118,17 @@ func TestAnOperatorCanSendAnEventOfACutImport(t *testing.T) {
 	settleAs(t, into.Proxy, "e", "released")
 	into.AwaitState("e", "confirmed")
 }
+
+func TestAnImportOverARehearsedOneFails(t *testing.T) {
+	r := startReceiver(t, http.StatusBadGateway)
+	from, into := desk{Proxy: harness.Start(t, r.inbox("", ""))}, desk{Proxy: harness.Start(t, r.inbox("", ""))}
+	from.Client.Post("e", "1")
+	from.AwaitState("e", "unknown")
+	rehearsed := from.backup(t)
+	into.pipeTo(rehearsed, "import", "-").succeeds(t)
+	into.pipeTo(rehearsed, "import", "-").succeeds(t, "skipped 1")
+
+	settleAs(t, from.Proxy, "e", "confirmed")
+	into.pipeTo(from.backup(t), "import", "-").fails(t, "earlier copies of 1 records", "empty store")
+	from.pipeTo(rehearsed, "import", "-").succeeds(t, "skipped 1")
+}

@@ -341,3 +341,30 @@ func TestALabelOfAnEarlierDeliverysAnswerGoesWithTheNext(t *testing.T) {
 		t.Errorf("a look-up would ask about the first delivery: %+v", p.Record("e"))
 	}
 }
+
+func TestAStoredRequestIsShownWithoutTheSecretsInItsQuery(t *testing.T) {
+	r := startReceiver(t, http.StatusOK)
+	config := r.inbox("", "")
+	config.Site = strings.Replace(config.Site, "credential sender", "credential {query.from}", 1)
+	d := desk{Proxy: harness.Start(t, config)}
+	postTo(d.Proxy, "/hooks?from=s3cret&type=paid&access_token=s3cret", "e")
+	d.cli("show", d.Record("e").ID).succeeds(t, "/hooks?from=[hidden]&type=paid&access_token=[hidden]")
+}
+
+func TestBatchesPastTheMemoryBudgetWaitTheirTurn(t *testing.T) {
+	t.Parallel()
+	p := harness.Start(t, newReceiver(t).inbox("key {item.id}", "each json.events"))
+	var senders sync.WaitGroup
+	for sender := range 6 {
+		senders.Go(func() {
+			batch := fmt.Sprintf(`{"note":%q,"events":[{"id":"%[2]d-1"},{"id":"%[2]d-2"}]}`, strings.Repeat("x", 7<<20), sender)
+			if reply := notify(p, batch); reply.Status != http.StatusOK {
+				t.Errorf("got %v", reply)
+			}
+		})
+	}
+	senders.Wait()
+	if counts := p.Counts(); counts["queued"]+counts["pending"] != 12 {
+		t.Errorf("got %v", counts)
+	}
+}

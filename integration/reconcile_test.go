@@ -278,7 +278,7 @@ func TestALookUpAboutOneOfTwoTransmissionsCanOnlyConfirm(t *testing.T) {
 	d.backend.Answer(func(w http.ResponseWriter, _ *http.Request) {
 		d.backend.Answer(harness.Respond(504, "{}"))
 		w.Header().Set("X-Job", "first")
-		w.WriteHeader(500)
+		w.WriteHeader(http.StatusInternalServerError)
 	})
 	d.Client.Post("k", "1")
 	d.Client.Post("k", "1")

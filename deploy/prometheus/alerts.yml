@@ -96,7 +96,7 @@ groups:
           runbook: docs/operations.md#the-disk-is-filling
 
       - alert: IdempotencyUnknownRising
-        expr: sum without (cause) (increase(caddy_idempotency_became_unknown_total[10m])) > 10
+        expr: sum by (job, namespace, exported_namespace) (increase(caddy_idempotency_became_unknown_total[10m])) > 10
         labels:
           severity: critical
           idempotency_namespace: "{{ or $labels.exported_namespace $labels.namespace }}"

@@ -55,12 +55,12 @@ tests:
         eval_time: 18m
         exp_samples: [{ labels: '{alertname="IdempotencyDiskLow"}', value: 1 }]
 
-  - name: unknowns of all causes add up
+  - name: unknowns of all causes and proxies add up
     interval: 1m
     input_series:
-      - series: caddy_idempotency_became_unknown_total{namespace="pay",cause="status"}
+      - series: caddy_idempotency_became_unknown_total{namespace="pay",cause="status",instance="a"}
         values: 0x5 8x10
-      - series: caddy_idempotency_became_unknown_total{namespace="pay",cause="timeout"}
+      - series: caddy_idempotency_became_unknown_total{namespace="pay",cause="timeout",instance="b"}
         values: 0x8 8x7
     promql_expr_test:
       - expr: *firing

@@ -84,7 +84,7 @@ func (s Service) storedRequest(ctx context.Context, id record.ID) (*Request, err
 	}
 	var credentialHeaders []string
 	if namespace := s.Engine.Namespaces[found.Record.Namespace]; namespace != nil {
-		credentialHeaders = namespace.CredentialHeaders
+		credentialHeaders = namespace.CredentialFields
 	}
 	return showRequest(blob.Data, credentialHeaders)
 }

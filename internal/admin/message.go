@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/base64"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,19 +58,31 @@ func showResponse(stored []byte) (*Response, error) {
 	return shown, nil
 }
 
-// secretName fits the names of headers that may authenticate a sender.
-var secretName = regexp.MustCompile(`(?i)key|token|secret|password|auth`)
+// secretName fits the names of headers and parameters that may authenticate a sender.
+var secretName = regexp.MustCompile(`(?i)key|token|secret|password|auth|hmac`)
 
-// showRequest hides the values of the headers that hold the credential, or may hold a secret.
-func showRequest(stored []byte, credentialHeaders []string) (*Request, error) {
+var parameter = regexp.MustCompile(`[?&][^?&=]*=[^&]*`)
+
+// showRequest hides the values of the headers and parameters that hold the credential, or may hold a secret.
+func showRequest(stored []byte, credentialFields []string) (*Request, error) {
 	request, err := response.DecodeRequest(stored)
 	if err != nil {
 		return nil, err
 	}
-	shown := &Request{Method: request.Method, Target: request.Target, Host: request.Host, Headers: showFields(request.Header)}
+	isSecret := func(name string) bool {
+		isCredential := slices.ContainsFunc(credentialFields, func(field string) bool { return strings.EqualFold(field, name) })
+		return isCredential || secretName.MatchString(name) && !strings.EqualFold(name, "Idempotency-Key")
+	}
+	shown := &Request{Method: request.Method, Host: request.Host, Headers: showFields(request.Header)}
+	shown.Target = parameter.ReplaceAllStringFunc(request.Target, func(pair string) string {
+		escaped, _, _ := strings.Cut(pair, "=")
+		if name, _ := url.QueryUnescape(escaped[1:]); isSecret(name) {
+			return escaped + "=[hidden]"
+		}
+		return pair
+	})
 	for name := range shown.Headers {
-		isCredential := slices.ContainsFunc(credentialHeaders, func(header string) bool { return strings.EqualFold(header, name) })
-		if isCredential || secretName.MatchString(name) && !strings.EqualFold(name, "Idempotency-Key") {
+		if isSecret(name) {
 			shown.Headers[name] = Values{"[hidden]"}
 		}
 	}

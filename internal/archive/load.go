@@ -36,6 +36,8 @@ type Summary struct {
 	Skipped int64 `json:"skipped"`
 	// SkippedIDs names some of them: at most 100.
 	SkippedIDs []record.ID `json:"skipped_ids"`
+	// Outdated counts those of which the store keeps an earlier copy, in another state.
+	Outdated int64 `json:"outdated,omitzero"`
 	// Undecryptable counts the records that no configured key opens.
 	Undecryptable int64 `json:"undecryptable"`
 	Audit         int64 `json:"audit"`
@@ -118,6 +120,9 @@ func (l *Loader) count(batch []engine.Exported) {
 		}
 		if !one.Readable {
 			l.summary.Undecryptable++
+		}
+		if one.Outdated {
+			l.summary.Outdated++
 		}
 		if one.Added {
 			l.summary.Imported++

@@ -40,7 +40,11 @@ func importCommand(o *options) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return s.printSummary(summary)
+			if err = s.printSummary(summary); err == nil && summary.Outdated > 0 {
+				err = fmt.Errorf("the store keeps earlier copies of %d records, as from an earlier import, and would deliver their events again "+
+					"or give old answers: do not serve from it, and import into an empty store", summary.Outdated)
+			}
+			return err
 		}),
 	}
 }

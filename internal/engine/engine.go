@@ -40,8 +40,8 @@ type Namespace struct {
 	Observes bool
 	// Labels names the labels that its records get.
 	Labels []string
-	// CredentialHeaders are the headers that identify its callers, which operators are not shown.
-	CredentialHeaders []string
+	// CredentialFields are the headers and query parameters that identify its callers, which operators are not shown.
+	CredentialFields []string
 	// Judge says what its outcome rules make of a response. Where they cannot tell, that is unknown.
 	Judge func(status int, header http.Header, body []byte) record.Outcome
 	// Sharers is nil where nothing reconciles.

@@ -75,8 +75,9 @@ func (e *Engine) BeginImport(ctx context.Context, floor uint64) error {
 type Exported struct {
 	Record record.Record
 	Blobs  store.Blobs
-	// Added and Readable are set by [Engine.Import]. A record is not readable if no key opens it.
-	Added, Readable bool
+	// These are set by [Engine.Import]. A record is not readable if no key opens it.
+	// Outdated says that the store keeps an earlier copy of it.
+	Added, Readable, Outdated bool
 }
 
 // Import adds records in one commit, except those whose keys are taken. Their
@@ -101,7 +102,8 @@ func (e *Engine) Import(ctx context.Context, records []Exported) error {
 		for i := range records {
 			one := &records[i]
 			event.Record = one.Record
-			if one.Added = txn.Apply(one.Record.ID, &event).Verdict == record.Applied; one.Added {
+			verdict := txn.Apply(one.Record.ID, &event).Verdict
+			if one.Added, one.Outdated = verdict == record.Applied, verdict == record.Stale; one.Added {
 				o.attach(one.Record.ID, one.Blobs)
 			}
 		}

@@ -15,19 +15,10 @@ const Queued Decision = "queued"
 
 // accept stores a request that is one event, and then answers its sender.
 func (x *exchange) accept(e *engine.Engine, claim *record.Claim, unidentified *refusal) error {
-	body, refused := x.storedBody()
+	result, refused := x.storeEvent(e, claim)
 	if refused != nil {
 		return x.refuse(refused)
 	}
-	event, refused := x.event(claim, body)
-	if refused != nil {
-		return x.refuse(refused)
-	}
-	results, err := e.Accept(x.r.Context(), []engine.Event{event}, x.Quota)
-	if err != nil {
-		return x.refuse(x.storeFailed(err))
-	}
-	result := &results[0]
 	x.report.ID, x.report.State = result.Record.ID, result.Record.State
 	if refused := x.refusalOfEvent(result, unidentified); refused != nil {
 		return x.refuse(refused)
@@ -38,6 +29,27 @@ func (x *exchange) accept(e *engine.Engine, claim *record.Claim, unidentified *r
 	}
 	x.acknowledge(result.Verdict == record.Accepted)
 	return nil
+}
+
+func (x *exchange) storeEvent(e *engine.Engine, claim *record.Claim) (*record.Result, *refusal) {
+	room := roomFor(eventCopies * x.body.size)
+	if err := room.take(x.r.Context()); err != nil {
+		return nil, x.storeFailed(err)
+	}
+	defer room.release()
+	body, refused := x.storedBody()
+	if refused != nil {
+		return nil, refused
+	}
+	event, refused := x.event(claim, body)
+	if refused != nil {
+		return nil, refused
+	}
+	results, err := e.Accept(x.r.Context(), []engine.Event{event}, x.Quota)
+	if err != nil {
+		return nil, x.storeFailed(err)
+	}
+	return &results[0], nil
 }
 
 // refusalOfEvent is nil for an event that the inbox has, whatever has become of it.

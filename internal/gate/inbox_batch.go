@@ -20,6 +20,23 @@ func (x *exchange) acceptBatch() error {
 	} else if refused != nil {
 		return x.refuse(refused)
 	}
+	room := batch.room()
+	if room.tryTake() {
+		defer room.release()
+		return x.storeBatch(batch)
+	}
+	// The batch is split again afterwards, so that its copy of the body takes no memory during the wait.
+	if err := room.take(x.r.Context()); err != nil {
+		return x.refuse(x.storeFailed(err))
+	}
+	defer room.release()
+	if batch, refused = x.batch(); refused != nil {
+		return x.refuse(refused)
+	}
+	return x.storeBatch(batch)
+}
+
+func (x *exchange) storeBatch(batch *batch) error {
 	refusals := make([]*refusal, batch.len())
 	var events []engine.Event
 	var indexes []int

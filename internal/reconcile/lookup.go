@@ -44,14 +44,17 @@ func (r *reconciler) lookUp(ctx context.Context, ledger *Ledger, unknown *record
 	}
 
 	end := lookup{endpoint: lease.Done, response: ledger.judge(unknown, found, finding)}
-	if finding.Outcome != record.OutcomeUnknown && finding.Outcome != record.OutcomeConfirmed && r.asksOfOneTry(ledger, unknown) {
+	switch {
+	case finding.Outcome == record.OutcomeUnknown:
+		if found.Status >= http.StatusInternalServerError || found.Status == http.StatusTooManyRequests {
+			end.endpoint = lease.Failed
+		}
+	case finding.Outcome != record.OutcomeConfirmed && r.asksOfOneTry(ledger, unknown):
 		finding.Outcome = record.OutcomeUnknown
 		finding.Summary += "; set aside, since its label is from one answer, and the request was sent more than once"
-	} else if finding.Outcome != record.OutcomeUnknown {
+	default:
 		// The answer may be about a record that was claimed while it was fetched.
 		end.err = r.checkUnshared(ctx, target, unknown.ID, store.Query{})
-	} else if found.Status >= http.StatusInternalServerError || found.Status == http.StatusTooManyRequests {
-		end.endpoint = lease.Failed
 	}
 	return end
 }

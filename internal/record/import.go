@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Import brings in a record from an export, unless its key is taken.
+// Import brings in a record from an export, unless its key is taken. The verdict is Stale if an earlier copy takes it.
 type Import struct {
 	Record Record
 }
@@ -19,6 +19,9 @@ func (i *Import) apply(r *Result, at *Moment) {
 		}
 		return
 	case found.State != Absent:
+		if isOutdatedBy(found, &next) {
+			r.Verdict = Stale
+		}
 		r.addTargets(next.Targets)
 		return
 	}
@@ -35,6 +38,12 @@ func (i *Import) apply(r *Result, at *Moment) {
 		found.becomeAlias(i.Record.Namespace, at)
 		r.addTargets(i.Record.Targets)
 	}
+}
+
+// isOutdatedBy reports whether a record is an earlier copy of an exported one that has since moved on, as a rehearsed move leaves.
+func isOutdatedBy(found, exported *Record) bool {
+	isCopy := found.CreatedAt.Equal(exported.CreatedAt) || found.State == Rejected // a rejected key may have been released, and claimed anew
+	return found.State.Listed() && exported.State.Listed() && isCopy && found.State != exported.State && exported.UpdatedAt.After(found.UpdatedAt)
 }
 
 // addTargets keeps the pointers of a record that is not imported, since other records' retries come through them.
