@@ -129,6 +129,6 @@ func TestAnImportOverARehearsedOneFails(t *testing.T) {
 	into.pipeTo(rehearsed, "import", "-").succeeds(t, "skipped 1")
 
 	settleAs(t, from.Proxy, "e", "confirmed")
-	into.pipeTo(from.backup(t), "import", "-").fails(t, "earlier copies of 1 records", "empty store")
+	into.pipeTo(from.backup(t), "import", "-").fails(t, "an earlier copy of 1 of", "an empty one")
 	from.pipeTo(rehearsed, "import", "-").succeeds(t, "skipped 1")
 }

@@ -169,15 +169,29 @@ func TestObserveKeepsTheRecordOfTheRequestThatMovedMoney(t *testing.T) {
 	}
 	d.Stop()
 	d.MustRun(harness.Before(d.backend, orderLabel))
-	for key, refused := range map[string]string{"corrected": "422", "paid later": "503"} {
-		d.Client.Post(key, refused).WantProblem(t, 422, "CONFLICT")
-		if retry := d.Client.Post(key, "201"); !retry.Replayed() || retry.Status != 201 {
-			t.Errorf("%s: got %v", key, retry)
-		}
+	d.Client.Post("corrected", "422").WantProblem(t, 422, "CONFLICT")
+	if retry := d.Client.Post("corrected", "201"); !retry.Replayed() || retry.Status != 201 {
+		t.Errorf("got %v", retry)
 	}
+	wantOutcomeUnknown(t, d.Client.Post("paid later", "503"))
 	if len(d.Records("label=order:mistyped")) != 0 || keysInOrder(d.Records("state=unknown&label=order:right")) != "may be paid" {
 		t.Errorf("a look-up would ask about the wrong request: %+v", d.Records(""))
 	}
+}
+
+func TestObserveRecordsAnotherRequestThatSucceedsBeforeTheFirstIsTurnedAway(t *testing.T) {
+	r := plainRig(t, "observe")
+	releaseFirst := r.hold(t, http.StatusTooManyRequests, "{}")
+	first := r.payLater("k")
+	r.awaitExecution(t, "k")
+	r.AwaitState("k", "pending")
+	r.ledger.Answer(nil)
+	paid := r.Client.Post("k", "another request").WantFirst(t, http.StatusCreated)
+	releaseFirst()
+	<-first
+	r.AwaitState("k", "confirmed")
+	mustReload(t, r.Proxy, harness.Before(r.ledger, ""))
+	r.Client.Post("k", "another request").WantReplayOf(t, paid)
 }
 
 func TestObserveLeavesTrueRecordsOfRelatedOperations(t *testing.T) {

@@ -284,6 +284,7 @@ func TestALookUpAboutOneOfTwoTransmissionsCanOnlyConfirm(t *testing.T) {
 	d.Client.Post("k", "1")
 	book.say(harness.Respond(404, `{"state":"absent"}`))
 	d.awaitLookup(t, "key=k", "sent more than once")
+	d.match("ref\nsecond\n", "--label", "job", "--json").succeeds(t, "it was sent more than once")
 	book.say(harness.Respond(200, entryPosted))
 	d.AwaitState("k", "confirmed")
 }

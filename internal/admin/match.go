@@ -72,6 +72,9 @@ func (s Service) Match(ctx context.Context, file io.Reader, query statement.Quer
 	if query.Label != "" {
 		query.Label = s.labelName(query.Label, query.Namespace)
 	}
+	if namespace := s.Engine.Namespaces[query.Namespace]; namespace != nil {
+		query.FromAnswer = slices.Contains(namespace.AnswerLabels, query.Label)
+	}
 	query.Linked = s.tiedTo(query.Namespace, func(n *engine.Namespace) []string { return n.Successors })
 	query.Related = s.tiedTo(query.Namespace, func(n *engine.Namespace) []string { return slices.Concat(n.Successors, n.Related) })
 	query.Related = slices.DeleteFunc(query.Related, func(name string) bool { return slices.Contains(query.Linked, name) })

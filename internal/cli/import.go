@@ -41,8 +41,8 @@ func importCommand(o *options) *cobra.Command {
 				return err
 			}
 			if err = s.printSummary(summary); err == nil && summary.Outdated > 0 {
-				err = fmt.Errorf("the store keeps earlier copies of %d records, as from an earlier import, and would deliver their events again "+
-					"or give old answers: do not serve from it, and import into an empty store", summary.Outdated)
+				err = fmt.Errorf("the store keeps an earlier copy of %d of the skipped records, as from an earlier import, and could deliver "+
+					"their events again or give old answers: if this is a move to a new store, import into an empty one", summary.Outdated)
 			}
 			return err
 		}),

@@ -37,7 +37,7 @@ func (e *Engine) Claim(ctx context.Context, request *record.Claim, terms Terms, 
 	request.Attempt = rand.Uint64()
 	// A client that hangs up must not leave a write in doubt.
 	uncancelled := context.WithoutCancel(ctx)
-	err := e.answer(ctx, claim, terms.Wait, func(o *operation) error {
+	err := e.answer(ctx, claim, terms.Wait, request.DryRun, func(o *operation) error {
 		o.ctx, o.admit = uncancelled, func(txn *record.Transaction) error { return o.admitNew(txn, request.EarlierCallers, terms.Quota) }
 		return o.claim(request.Timeout, func(txn *record.Transaction) *record.Result { return txn.Claim(request) })
 	})
@@ -47,7 +47,7 @@ func (e *Engine) Claim(ctx context.Context, request *record.Claim, terms Terms, 
 
 // Await returns what a retry of the request would get, once it has an outcome or the wait is over. It claims nothing.
 func (e *Engine) Await(ctx context.Context, id record.ID, wait time.Duration) (claim Claim, err error) {
-	err = e.answer(ctx, &claim, wait, func(o *operation) error {
+	err = e.answer(ctx, &claim, wait, false, func(o *operation) error {
 		err := o.apply(id, record.Tick{}, nil)
 		result := &o.last
 		result.Verdict, result.Awaits = result.Record.RetryVerdict(), record.Version{ID: id, Revision: result.Record.Revision}
@@ -60,7 +60,8 @@ func (e *Engine) Await(ctx context.Context, id record.ID, wait time.Duration) (c
 }
 
 // answer tries until the verdict is not InProgress or the wait is over, and then reads a replay's response.
-func (e *Engine) answer(ctx context.Context, claim *Claim, wait time.Duration, try func(*operation) error) error {
+// With untilEnded, a conflict waits for the other request too, as a dry run's must to correct its record.
+func (e *Engine) answer(ctx context.Context, claim *Claim, wait time.Duration, untilEnded bool, try func(*operation) error) error {
 	var until time.Time
 	if wait > 0 {
 		until = time.Now().Add(wait)
@@ -74,7 +75,7 @@ func (e *Engine) answer(ctx context.Context, claim *Claim, wait time.Duration, t
 			claim.Response, err = o.openBlob(ctx, &claim.Record)
 		}
 		o.end()
-		waits := err == nil && claim.Verdict == record.InProgress && wait > 0
+		waits := err == nil && wait > 0 && (claim.Verdict == record.InProgress || untilEnded && claim.Verdict == record.Conflict && claim.Record.Running())
 		if !errors.Is(err, store.ErrStale) && (!waits || !e.waitFor(ctx, claim.Awaits, until)) {
 			return err
 		}

@@ -9,28 +9,41 @@ import (
 )
 
 const (
-	// eventBudget bounds the memory of the large events and batches that are being stored.
-	eventBudget = 96 << 20
-	eventWait   = 30 * time.Second
+	// These bound the memory of the events and batches that are being stored.
+	// Cheap ones have a budget of their own, so that they never wait behind a burst of costly ones.
+	cheapEventCost    = 2 << 20
+	cheapEventBudget  = 16 << 20
+	costlyEventBudget = 80 << 20
+	eventWait         = 30 * time.Second
 
 	// An event is in memory as it came, encoded, sealed, and once more in the store.
 	eventCopies = 4
 	// elementOverhead is what one element's record takes on its way to the store.
 	elementOverhead = 16 << 10
-	// freeEventCost is not counted, so that a flood of large events delays no small one.
+	// freeEventCost is not counted, as a small request body is not.
 	freeEventCost = eventCopies * smallBody
 )
 
-var eventMemory = semaphore.NewWeighted(eventBudget)
+var (
+	cheapEventMemory  = semaphore.NewWeighted(cheapEventBudget)
+	costlyEventMemory = semaphore.NewWeighted(costlyEventBudget)
+)
 
-// eventRoom is a share of eventMemory. One that costs more than the whole budget takes all of it.
+// eventRoom is a share of a budget. One that costs more than the whole budget takes all of it.
 type eventRoom int64
 
 func roomFor(cost int64) eventRoom {
 	if cost <= freeEventCost {
 		return 0
 	}
-	return eventRoom(min(cost, eventBudget))
+	return eventRoom(min(cost, costlyEventBudget))
+}
+
+func (r eventRoom) budget() *semaphore.Weighted {
+	if r <= cheapEventCost {
+		return cheapEventMemory
+	}
+	return costlyEventMemory
 }
 
 // room returns what the batch needs once each element has its own copy of the headers and the envelope.
@@ -48,7 +61,7 @@ func (b *batch) room() eventRoom {
 	return roomFor(cost)
 }
 
-func (r eventRoom) tryTake() bool { return r == 0 || eventMemory.TryAcquire(int64(r)) }
+func (r eventRoom) tryTake() bool { return r == 0 || r.budget().TryAcquire(int64(r)) }
 
 func (r eventRoom) take(ctx context.Context) error {
 	if r.tryTake() {
@@ -56,7 +69,7 @@ func (r eventRoom) take(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, eventWait)
 	defer cancel()
-	if err := eventMemory.Acquire(ctx, int64(r)); err != nil {
+	if err := r.budget().Acquire(ctx, int64(r)); err != nil {
 		return fmt.Errorf("too many large events are being stored: %w", err)
 	}
 	return nil
@@ -64,6 +77,6 @@ func (r eventRoom) take(ctx context.Context) error {
 
 func (r eventRoom) release() {
 	if r > 0 {
-		eventMemory.Release(int64(r))
+		r.budget().Release(int64(r))
 	}
 }

@@ -97,8 +97,10 @@ func (t *trial) run() {
 			return
 		}
 	}
-	if t.record(&claim) == record.OutcomeUnknown && claim.Verdict == record.InProgress {
-		// The first request may yet be refused, which says nothing of this duplicate.
+	outcome := t.record(&claim)
+	isOpen := outcome == record.OutcomeUnknown || outcome == record.OutcomeConfirmed && claim.Verdict == record.Conflict
+	if isOpen && !claim.Verdict.Sends() && claim.Record.RetryVerdict() == record.InProgress {
+		// The first request may yet be refused, which says nothing of this one.
 		letRequestEnd()
 		if claim, err = t.claim(t.gate.Timeout); err == nil {
 			t.record(&claim)

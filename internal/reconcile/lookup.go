@@ -59,10 +59,14 @@ func (r *reconciler) lookUp(ctx context.Context, ledger *Ledger, unknown *record
 	return end
 }
 
-// asksOfOneTry reports whether a look-up's URL names only one of a record's transmissions. Another may have run.
+// asksOfOneTry reports whether a look-up names only one of a record's transmissions. Another may have run.
 func (r *reconciler) asksOfOneTry(ledger *Ledger, unknown *record.Record) bool {
+	names := slices.Concat(ledger.URL.Names(), ledger.rules.Names())
+	for _, value := range ledger.Headers {
+		names = append(names, value.Names()...)
+	}
 	return unknown.Resends > 0 && slices.ContainsFunc(r.Namespaces[unknown.Namespace].AnswerLabels, func(label string) bool {
-		return slices.Contains(ledger.URL.Names(), labelPrefix+label)
+		return slices.Contains(names, labelPrefix+label)
 	})
 }
 

@@ -11,7 +11,7 @@ type Duplicate struct {
 	// Claim is the request, and Conflicts says that it is not the record's own.
 	Claim     *Claim
 	Conflicts bool
-	// Outcome is confirmed or unknown.
+	// Outcome is confirmed or unknown. Cause is set with either, since a conflicting success can leave the record unknown.
 	Outcome Outcome
 	Cause   Cause
 	Answer  Answer
@@ -21,11 +21,12 @@ type Duplicate struct {
 
 func (d *Duplicate) apply(r *Result, at *Moment) {
 	found := &r.Record
-	confirms := d.Outcome == OutcomeConfirmed
-	if !found.State.Listed() || found.State == Confirmed || found.RetryVerdict() == InProgress && (!confirms || d.Conflicts) {
+	// The success of another request says nothing of one that may have run.
+	confirms := d.Outcome == OutcomeConfirmed && (!d.Conflicts || found.State.Settled())
+	if !found.State.Listed() || found.State == Confirmed || found.RetryVerdict() == InProgress && !confirms {
 		return
 	}
-	if request := d.Claim.requestAs(found.ID); found.State.Settled() || d.Conflicts && confirms {
+	if request := d.Claim.requestAs(found.ID); found.State.Settled() {
 		// Retries, look-ups and statements must be about the request that moved money, and not one that it corrected.
 		found.Method, found.Path, found.Fingerprint = request.Method, request.Path, request.Fingerprint
 		found.Labels, found.KeepResponse = request.Labels, request.KeepResponse

@@ -43,7 +43,9 @@ func (i *Import) apply(r *Result, at *Moment) {
 // isOutdatedBy reports whether a record is an earlier copy of an exported one that has since moved on, as a rehearsed move leaves.
 func isOutdatedBy(found, exported *Record) bool {
 	isCopy := found.CreatedAt.Equal(exported.CreatedAt) || found.State == Rejected // a rejected key may have been released, and claimed anew
-	return found.State.Listed() && exported.State.Listed() && isCopy && found.State != exported.State && exported.UpdatedAt.After(found.UpdatedAt)
+	// The earlier import dated a request that was running by its own clock.
+	isOlder := exported.UpdatedAt.After(found.UpdatedAt) || found.Cause == CauseImported && exported.State.Settled()
+	return found.State.Listed() && exported.State.Listed() && isCopy && isOlder && found.State != exported.State
 }
 
 // addTargets keeps the pointers of a record that is not imported, since other records' retries come through them.

@@ -29,6 +29,7 @@ const (
 	resembles
 	lostDigits
 	running
+	oneOfSeveral
 	notWhole
 	tooFewRows
 	mayBeBlank
@@ -57,6 +58,7 @@ var explanations = [...]string{
 	resembles:         "the row may stand for a record with a similar reference",
 	lostDigits:        "a spreadsheet has turned the reference into a number: export the column as text",
 	running:           "it is being sent again",
+	oneOfSeveral:      "its label is from one answer, and it was sent more than once",
 	notWhole:          "the statement lacks confirmed records, so it is not whole",
 	mayBeBlank:        "it may be one of the payments that have lost their reference",
 	unproven:          "the statement has no confirmed record that was made after this one was last sent, so it may end too early",

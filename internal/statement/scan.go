@@ -65,7 +65,7 @@ func (s *scan) isInPeriod(r *record.Record) bool {
 func (s *scan) keep(r *record.Record) {
 	kept := summary{
 		id: r.ID, version: r.Version, reference: s.referenceOf(r), created: r.CreatedAt.UnixMicro(),
-		state: uint8(slices.Index(record.States, r.State)), inPeriod: s.isInPeriod(r) && r.Namespace == s.query.Namespace, running: r.Running(),
+		state: uint8(slices.Index(record.States, r.State)), inPeriod: s.isInPeriod(r) && r.Namespace == s.query.Namespace, running: r.Running(), resent: r.Resends > 0,
 	}
 	kept.lastSent = max(kept.created, r.LastSent().UnixMicro())
 	// Text that no row has is copied, so that the rest of the record can be freed.

@@ -165,6 +165,8 @@ func (r *Report) judgeAbsent() {
 		switch kept := &r.records[item.record]; {
 		case kept.running:
 			item.why = running
+		case kept.resent && r.query.FromAnswer:
+			item.why = oneOfSeveral
 		case len(r.lists[Missing]) > 0:
 			item.why = notWhole
 		case r.tooFewRows:

@@ -32,6 +32,8 @@ type Query struct {
 	Related []string
 	// Column holds the key or, if Label is set, that label's value.
 	Column, Label string
+	// FromAnswer says that the label is read from the backend's answer, and so names one transmission.
+	FromAnswer bool
 	// Where picks the rows that count. A row must fit every column that is named, by any of its values.
 	Where []Condition
 	// Since <= created < Until.
@@ -90,8 +92,8 @@ type summary struct {
 	// created and lastSent are in Unix microseconds. lastSent is never before created.
 	created, lastSent int64
 	// state is a place in [record.States].
-	state             uint8
-	inPeriod, running bool
+	state                     uint8
+	inPeriod, running, resent bool
 	// doubt says why a row with its reference may be another record's.
 	doubt reason
 }

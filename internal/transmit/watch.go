@@ -56,6 +56,8 @@ func (c *Call) Record() Result { return c.finish(c.end) }
 
 // RecordDuplicate corrects a record, if the watched call was a duplicate of it that moved money, or may have.
 func (c *Call) RecordDuplicate(id record.ID, duplicate record.Duplicate) (record.Outcome, error) {
+	// The call may be recorded once more, and must then be judged again to give its response.
+	defer func(diagnosed ending) { c.end = diagnosed }(c.end)
 	end, err := c.withVerdict(c.end, func(end *ending, response []byte) (err error) {
 		if end.Outcome == record.OutcomeConfirmed || end.Outcome == record.OutcomeUnknown {
 			duplicate.Outcome, duplicate.Cause, duplicate.Answer, duplicate.Labels = end.Outcome, end.Cause, end.Answer, end.Labels
