@@ -82,9 +82,9 @@ func (s Service) storedRequest(ctx context.Context, id record.ID) (*Request, err
 	if err != nil || blob.Data == nil {
 		return nil, err
 	}
-	var credentialHeaders []string
+	var credentialFields []string
 	if namespace := s.Engine.Namespaces[found.Record.Namespace]; namespace != nil {
-		credentialHeaders = namespace.CredentialFields
+		credentialFields = namespace.CredentialFields
 	}
-	return showRequest(blob.Data, credentialHeaders)
+	return showRequest(blob.Data, credentialFields)
 }
