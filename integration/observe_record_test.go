@@ -161,7 +161,7 @@ func TestObserveCountsADuplicateAsTheLastTransmission(t *testing.T) {
 
 func TestObserveKeepsTheRecordOfTheRequestThatMovedMoney(t *testing.T) {
 	t.Parallel()
-	d := openDesk(t, orderLabel+"observe")
+	d := openDesk(t, orderLabel+"observe\nlabel type {http.response.header.Content-Type}")
 	for key, tries := range map[string][2]string{"corrected": {"422", "201"}, "paid later": {"503", "201"}, "may be paid": {"422", "504"}, "both": {"503", "504"}} {
 		d.Client.Post(key, tries[0], "X-Order", "mistyped")
 		harness.Eventually(t, "it has ended", func() bool { return d.Record(key).State != "pending" && d.Record(key).State != "" })
@@ -174,6 +174,9 @@ func TestObserveKeepsTheRecordOfTheRequestThatMovedMoney(t *testing.T) {
 		t.Errorf("got %v", retry)
 	}
 	wantOutcomeUnknown(t, d.Client.Post("paid later", "503"))
+	if held := keysInOrder(d.Records("state=unknown&label=type:application/json")); held != "may be paid" {
+		t.Errorf("these have the label of the later request's answer: %s", held)
+	}
 	if len(d.Records("label=order:mistyped")) != 0 || keysInOrder(d.Records("state=unknown&label=order:right")) != "may be paid" {
 		t.Errorf("a look-up would ask about the wrong request: %+v", d.Records(""))
 	}

@@ -30,11 +30,13 @@ func (d *Duplicate) apply(r *Result, at *Moment) {
 		// Retries, look-ups and statements must be about the request that moved money, and not one that it corrected.
 		found.Method, found.Path, found.Fingerprint = request.Method, request.Path, request.Fingerprint
 		found.Labels, found.KeepResponse = request.Labels, request.KeepResponse
+		found.addLabels(d.Labels)
 	} else if d.Conflicts {
-		// Either request may have run, so only a label of both can show that nothing did.
+		// Either request may have run, so a label of only one must not settle the key.
 		found.Labels = slices.DeleteFunc(slices.Clone(found.Labels), func(label Label) bool { return !slices.Contains(request.Labels, label) })
+	} else {
+		found.addLabels(d.Labels)
 	}
-	found.addLabels(d.Labels)
 	if confirms {
 		entry := Entry{At: at.Now, By: ByBackend, Detail: "a duplicate succeeded in a dry run"}
 		if d.Conflicts {
