@@ -43,7 +43,7 @@ func checkWorkbook(file string) error {
 		// The zip reader fails on a part that is larger than it says.
 		size := min(part.UncompressedSize64, maxUnpacked+1)
 		name := strings.ToLower(strings.ReplaceAll(part.Name, `\`, "/"))
-		maxTags, hasCells := maxLoadedTags, name == "xl/sharedstrings.xml" || path.Dir(name) == "xl/worksheets" && path.Ext(name) == ".xml"
+		maxTags, hasCells := maxLoadedTags, name == "xl/sharedstrings.xml" || strings.Contains(name, "worksheets") && path.Ext(name) == ".xml"
 		switch unpacked += size; {
 		case size > maxRowBytes && name == "xl/sharedstrings.xml":
 			maxTags = maxStringTags
