@@ -41,6 +41,8 @@ type Ledger struct {
 	rules *outcome.Rules
 	// paths has the field for each {lookup.*} placeholder.
 	paths map[string]fields.Path
+	// asked has the placeholders of the URL, the headers and the rules.
+	asked []string
 }
 
 const (
@@ -60,6 +62,7 @@ func NewLedger(config Config) (*Ledger, error) {
 	for _, value := range l.Headers {
 		names = append(names, value.Names()...)
 	}
+	l.asked = slices.Clone(names)
 	if l.Respond != nil {
 		for _, name := range l.Respond.Body.Names() {
 			field, inLookup := strings.CutPrefix(name, "lookup.")
@@ -75,6 +78,7 @@ func NewLedger(config Config) (*Ledger, error) {
 		}
 	}
 	l.rules = outcome.NewRules(l.Rules, slices.Collect(maps.Values(l.paths))...)
+	l.asked = append(l.asked, l.rules.Names()...)
 
 	for _, name := range append(names, l.rules.Names()...) {
 		label, isLabel := strings.CutPrefix(name, labelPrefix)

@@ -61,12 +61,8 @@ func (r *reconciler) lookUp(ctx context.Context, ledger *Ledger, unknown *record
 
 // asksOfOneTry reports whether a look-up names only one of a record's transmissions. Another may have run.
 func (r *reconciler) asksOfOneTry(ledger *Ledger, unknown *record.Record) bool {
-	names := slices.Concat(ledger.URL.Names(), ledger.rules.Names())
-	for _, value := range ledger.Headers {
-		names = append(names, value.Names()...)
-	}
 	return unknown.Resends > 0 && slices.ContainsFunc(r.Namespaces[unknown.Namespace].AnswerLabels, func(label string) bool {
-		return slices.Contains(names, labelPrefix+label)
+		return slices.Contains(ledger.asked, labelPrefix+label)
 	})
 }
 

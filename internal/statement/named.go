@@ -1,8 +1,6 @@
 package statement
 
 import (
-	"iter"
-	"slices"
 	"strings"
 
 	"github.com/caddyidempotency/caddy-idempotency/internal/sheet"
@@ -16,24 +14,30 @@ type naming struct {
 	row int32
 }
 
-// named yields the references of unknown records that are anywhere in some cells.
-func (in *reading) named(cells []string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		try := func(text string) bool {
-			found := in.unknown[strings.ToLower(clean(text))]
-			return found == "" || yield(found)
+// unknownLike returns the reference of an unknown record that text spells in any letter case, or "".
+func (in *reading) unknownLike(text string) string { return in.unknown[strings.ToLower(clean(text))] }
+
+// eachNamed visits the references of unknown records that are anywhere in a row, except in one cell.
+func (in *reading) eachNamed(row *sheet.Row, except int, visit func(text string)) {
+	if len(in.unknown) == 0 {
+		return
+	}
+	try := func(text string) {
+		if found := in.unknownLike(text); found != "" {
+			visit(found)
 		}
-		for i := 0; i < len(cells) && len(in.unknown) > 0; i++ {
-			cell := cells[i]
-			if !try(cell) {
-				return
-			} else if _, isNumber := valueOf(cell); isNumber {
-				continue
-			}
-			for word := range words(cell) {
-				if word = strings.TrimRight(word, "."); word != cell && !try(word) {
-					return
-				}
+	}
+	for at, cell := range row.Cells {
+		if at == except {
+			continue
+		}
+		try(cell)
+		if _, isNumber := valueOf(cell); isNumber {
+			continue
+		}
+		for word := range words(cell) {
+			if word = strings.TrimRight(word, "."); word != cell {
+				try(word)
 			}
 		}
 	}
@@ -41,15 +45,12 @@ func (in *reading) named(cells []string) iter.Seq[string] {
 
 // doubtNamed is for a row whose columns cannot be trusted.
 func (in *reading) doubtNamed(row *sheet.Row, here place) {
-	for text := range in.named(row.Cells) {
-		in.mention(text, here, otherColumn)
-	}
+	in.eachNamed(row, none, func(text string) { in.mention(text, here, otherColumn) })
 }
 
 // noteNamed is for a row whose columns can be trusted if its reference has a record, which is not yet known.
 func (in *reading) noteNamed(row *sheet.Row, reference string, here place) {
-	at := min(row.Place(0), len(row.Cells))
-	for text := range in.named(slices.Concat(row.Cells[:at], row.Cells[min(at+1, len(row.Cells)):])) {
+	in.eachNamed(row, row.Place(0), func(text string) {
 		switch own := in.find(reference); {
 		case strings.EqualFold(text, reference):
 		case own == nil || len(in.namings) >= MaxRows:
@@ -57,7 +58,7 @@ func (in *reading) noteNamed(row *sheet.Row, reference string, here place) {
 		default:
 			in.namings = append(in.namings, naming{text, here, own.at})
 		}
-	}
+	})
 }
 
 // doubtNamings distrusts the rows whose own reference has no record. Their cells may have slipped, or be of another table.

@@ -76,8 +76,8 @@ func (in *reading) read(row *sheet.Row) {
 	}
 	text := clean(row.Values[0])
 	blank := isBlank(text)
-	fits, unclear := in.fits(row, text)
-	if stored := in.unknown[strings.ToLower(clean(row.Stored))]; (fits || unclear) && !strings.EqualFold(stored, text) {
+	fits, unclear := in.fits(row)
+	if stored := in.unknownLike(row.Stored); (fits || unclear) && !strings.EqualFold(stored, text) {
 		in.mention(stored, here, reformatted)
 	}
 	// A quote that opens by mistake takes the next rows into its cell.
@@ -117,7 +117,7 @@ func (in *reading) read(row *sheet.Row) {
 
 // fits reports whether a row meets the conditions. If not, unclear says that
 // it fails only on values that are empty, cut short or nearly as wanted, or that may have slipped.
-func (in *reading) fits(row *sheet.Row, reference string) (fits, unclear bool) {
+func (in *reading) fits(row *sheet.Row) (fits, unclear bool) {
 	for at := 1; at < len(in.columns); at++ {
 		value := clean(row.Values[at])
 		isWanted := func(cell string) bool {
@@ -132,7 +132,7 @@ func (in *reading) fits(row *sheet.Row, reference string) (fits, unclear bool) {
 			in.samples = slices.Compact(in.samples)
 		}
 		// Only a record that could be released is held for a value in the wrong column.
-		hasSlipped := in.unknown[strings.ToLower(reference)] != "" && slices.ContainsFunc(row.Cells, isWanted)
+		hasSlipped := in.unknownLike(row.Values[0]) != "" && slices.ContainsFunc(row.Cells, isWanted)
 		unclear = value == "" || row.Cut(at) || hasSlipped ||
 			slices.ContainsFunc(in.wanted[at], func(wanted string) bool { return nearlyEqual(wanted, value) })
 		if !unclear {

@@ -62,10 +62,15 @@ func (s *scan) isInPeriod(r *record.Record) bool {
 	return !r.CreatedAt.Before(s.query.Since) && r.CreatedAt.Before(s.query.Until)
 }
 
+// isMatched is false for a record of a linked namespace, whenever it was made.
+func (s *scan) isMatched(r *record.Record) bool {
+	return r.Namespace == s.query.Namespace && s.isInPeriod(r)
+}
+
 func (s *scan) keep(r *record.Record) {
 	kept := summary{
 		id: r.ID, version: r.Version, reference: s.referenceOf(r), created: r.CreatedAt.UnixMicro(),
-		state: uint8(slices.Index(record.States, r.State)), inPeriod: s.isInPeriod(r) && r.Namespace == s.query.Namespace, running: r.Running(), resent: r.Resends > 0,
+		state: uint8(slices.Index(record.States, r.State)), inPeriod: s.isMatched(r), running: r.Running(), resent: r.Resends > 0,
 	}
 	kept.lastSent = max(kept.created, r.LastSent().UnixMicro())
 	// Text that no row has is copied, so that the rest of the record can be freed.
@@ -155,7 +160,7 @@ func (s *scan) readOtherTimes(ctx context.Context, stored int64) error {
 
 func (s *scan) countOther(r *record.Record, text string) {
 	ref := s.find(text)
-	if ref == nil || s.isInPeriod(r) && r.Namespace == s.query.Namespace {
+	if ref == nil || s.isMatched(r) {
 		return
 	} else if s.isInPeriod(r) && ref.rows > 0 {
 		s.inLinked[r.Namespace]++
